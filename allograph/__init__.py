@@ -1,0 +1,52 @@
+"""Reproducible speech recognition research in any language and writing system.
+
+The five functions here are the whole public Python interface. Every submodule is internal.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from allograph.version import __version__
+
+if TYPE_CHECKING:
+    from allograph.models.recognizer import Recognizer
+
+__all__ = ["__version__", "clean", "convert", "load", "normalize", "score"]
+
+
+def normalize(text: str, lang: str) -> str:
+    """Apply the default normaliser: lower case, no punctuation, NFC."""
+    from allograph.text.normalizer import Normalizer
+
+    return Normalizer(lang)(text)
+
+
+def convert(text: str, lang: str, script: str) -> str:
+    """Write normalised text in another script of its language."""
+    from allograph.text.scripts import converter
+
+    return converter(lang, script)(text)
+
+
+def clean(text: str, corpus: str) -> str | None:
+    """Remove a corpus's mark-up from a transcript. None means that the row should be dropped."""
+    from allograph.corpus.cleanup import clean_transcript
+
+    return clean_transcript(text, corpus)
+
+
+def score(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
+    """Return `wer`, `cer`, `cer_no_spaces` and `mixed_er`, pooled over the pairs. Nothing is normalised."""
+    from allograph.scoring.rates import error_rates
+
+    return error_rates(references, hypotheses)
+
+
+def load(folder: str | os.PathLike[str]) -> Recognizer:
+    """Open a trained model, such as `data/model`. Its `transcribe(audio_path)` returns the text."""
+    from allograph.models.recognizer import Recognizer
+
+    return Recognizer(folder)

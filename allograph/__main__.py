@@ -1,0 +1,5 @@
+import sys
+
+from allograph.cli import main
+
+sys.exit(main())

@@ -1,0 +1,39 @@
+"""The `allograph` command. Each subcommand is a module of `allograph.commands` with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from allograph.bundle import full_version
+from allograph.console import quiet_libraries
+from allograph.errors import plain_errors
+
+COMMANDS = {
+    "init": "create a research repository",
+    "check": "describe a corpus and its problems before any training",
+    "transcribe": "transcribe recordings with a trained model",
+    "compare": "tell whether a change helped, as Markdown for a review",
+    "study": "run many languages, scripts and seeds from one card",
+    "push": "upload a trained model to the Hugging Face Hub",
+    "cache": "show or clear cached features, transcripts and checkpoints",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    quiet_libraries()
+    parser = argparse.ArgumentParser(prog="allograph", description="Reproducible speech recognition research.")
+    version = f"allograph {full_version()}" if "--version" in argv else ""
+    parser.add_argument("--version", action="version", version=version)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        # Importing only the chosen command keeps the others' libraries out of its start-up time.
+        if argv and argv[0] == name:
+            command = importlib.import_module(f"allograph.commands.{name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    with plain_errors():
+        return int(arguments.run(arguments))

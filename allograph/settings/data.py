@@ -1,0 +1,52 @@
+"""Settings of the download and preprocess stages."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from allograph.settings.section import Section
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+
+
+class DataSettings(Section):
+    train_seconds: float | None = Field(default=None, gt=0)
+    """Seconds of training audio to take, as a seeded sample. `null` takes everything."""
+    valid_seconds: float | None = Field(default=None, gt=0)
+    """The same for the validation split."""
+    test_seconds: float | None = Field(default=None, gt=0)
+    """The same for each test split."""
+    train_clips: int | None = Field(default=None, gt=0)
+    """The most training clips to take. With `train_seconds` too, the smaller budget holds."""
+    valid_clips: int | None = Field(default=None, gt=0)
+    """The same for the validation split."""
+    test_clips: int | None = Field(default=None, gt=0)
+    """The same for each test split."""
+    min_seconds: float = Field(default=0.1, ge=0)
+    """Shorter training clips are dropped and listed."""
+    max_seconds: float | None = Field(default=60.0, gt=0)
+    """Longer training clips are dropped and listed."""
+    max_eval_seconds: float | None = Field(default=None, gt=0)
+    """Longer validation and test clips are dropped and listed. `null` keeps them all."""
+    valid_fraction: Fraction | Literal["auto"] = "auto"
+    """The share of clips to carve out where the corpus gives no validation split.
+    `auto` is a tenth, up to 1,000 clips, or a twentieth of a corpus without transcripts."""
+    test_fraction: Fraction | Literal["auto"] = "auto"
+    """The share of clips to carve out where the corpus gives no test split. `auto` is a tenth, up to 1,000 clips."""
+    max_unreadable: float = Field(default=0.25, ge=0, le=1)
+    """The run stops when a larger share of the rows it tried is malformed, or has missing or damaged audio."""
+    seed: int = Field(default=0, ge=0)
+    """The seed of sampling and splitting."""
+
+    @model_validator(mode="after")
+    def _something_is_left_to_train_on(self) -> Self:
+        if self.max_seconds is not None and self.min_seconds > self.max_seconds:
+            raise ValueError("min_seconds is above max_seconds, so no clip could be kept. Change one of them.")
+        if sum(0.1 if share == "auto" else share for share in (self.valid_fraction, self.test_fraction)) >= 1:
+            raise ValueError("valid_fraction and test_fraction leave nothing to train on. Lower them.")
+        return self
+
+
+class PreprocessSettings(Section):
+    normalize: bool = False
+    """Scale each waveform to zero mean and unit variance."""

@@ -1,0 +1,93 @@
+"""Deterministic, versioned JSON files, and writes that a kill cannot leave half done."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from allograph.errors import UserError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary file name that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, content: Mapping[str, Any], version: int | None = None) -> None:
+    """Write a JSON object, with `version` as its `format` key."""
+    stamped = content if version is None else {"format": version, **content}
+    write_text(path, json.dumps(stamped, ensure_ascii=False, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, version: int | None = None) -> dict[str, Any]:
+    """Read a JSON object. With `version`, refuse a file of a newer format and drop the `format` key."""
+    content = _parse(_existing(path).read_bytes(), str(path))
+    if version is not None:
+        found = content.pop("format", None)
+        if not isinstance(found, int):
+            raise UserError(f"{path} has no format version, so allograph did not write it. Check the path.")
+        if found > version:
+            raise UserError(f"{path} has format {found}, but this allograph reads up to {version}. Upgrade allograph.")
+    return content
+
+
+def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        for row in rows:
+            file.write(json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
+    with _existing(path).open("rb") as file:
+        for number, line in enumerate(file, 1):
+            yield _parse(line, f"{path}, line {number}")
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for any JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
+def cache_root() -> Path:
+    """Where features, transcripts and checkpoints outlive a stage.
+
+    DVC sets DVC_ROOT to the real repository even when an experiment runs in a temporary copy.
+    """
+    return Path(os.environ.get("ALLOGRAPH_CACHE") or Path(os.environ.get("DVC_ROOT", ".")) / ".cache").resolve()
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. An earlier stage writes it: run `dvc repro`, or `dvc pull`.")
+    return path
+
+
+def _parse(data: bytes, place: str) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+    except ValueError as error:
+        raise UserError(f"{place} is damaged ({error}). Restore it with `dvc checkout`, or copy it again.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{place} should hold a JSON object. Restore it with `dvc checkout`, or copy it again.")
+    return content

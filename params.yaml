@@ -1,0 +1,97 @@
+# docs/settings.md explains every key.
+lang: en
+script: native
+corpus: corpora/demo.yaml
+model: openai/whisper-base
+seed: 0
+
+data:
+  train_seconds: null
+  valid_seconds: null
+  test_seconds: null
+  train_clips: null
+  valid_clips: null
+  test_clips: null
+  min_seconds: 0.1
+  max_seconds: 60.0
+  max_eval_seconds: null
+  valid_fraction: auto
+  test_fraction: auto
+  max_unreadable: 0.25
+  seed: 0
+
+text:
+  keep_case: false
+  keep_punctuation: false
+  keep: ""
+  remove: ""
+  replace: {}
+
+vocab:
+  units: code_points
+  multigraphs: []
+  min_count: 1
+
+preprocess:
+  normalize: false
+
+train:
+  method: probe
+  epochs: auto
+  steps: null
+  lr: auto
+  warmup_steps: auto
+  precision: auto
+  matmul_precision: highest
+  batch_seconds: auto
+  batch_size: null
+  accumulation: 1
+  optimizer: adamw
+  optimizer_state: fp32
+  beta2: 0.98
+  weight_decay: 0.01
+  clip_norm: 1.0
+  gradient_checkpointing: false
+  layers: auto
+  freeze_front_end: true
+  freeze_layers: auto
+  head_steps: auto
+  vocabulary: new
+  attention_dropout: auto
+  hidden_dropout: auto
+  activation_dropout: auto
+  final_dropout: auto
+  layerdrop: auto
+  mask_time: auto
+  mask_feature: auto
+  speeds: auto
+  min_label_length: 1
+  max_label_length: null
+  eval_steps: null
+  save_steps: null
+  best_by: cer
+  patience: null
+  lora_rank: 16
+  lora_alpha: 32.0
+  whisper_language: null
+  whisper_padding: sampled
+  tokenizer_from: null
+  config_from: null
+  feature_extractor_from: null
+  trackers: []
+
+evaluate:
+  untrained: true
+  beams: 1
+  max_tokens: null
+  no_repeat_ngram: null
+  length_penalty: 1.0
+  whisper_padding: full
+  lm_order: 6
+  lm_text: corpora/extra-text.txt
+  lm_weight: 0.4
+  lm_bonus: 0.25
+  lm_beams: 16
+
+report:
+  transcripts: true

@@ -1,0 +1,60 @@
+import functools
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from allograph.console import quiet_libraries
+from tests import tiny
+from tests.workspace import PREPARE, Workspace
+
+os.environ["DVC_NO_ANALYTICS"] = "1"
+os.environ.pop("ACCELERATE_CONFIG_FILE", None)
+# A developer's own Accelerate configuration must not replace the test process with a launcher.
+os.environ["ALLOGRAPH_LAUNCHED"] = "1"
+quiet_libraries()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real speech and text, kept beside the repository because their licences differ from ours."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "speech").is_dir():
+        pytest.skip("needs the real speech in ../shared")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ALLOGRAPH_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Gives the folder of a tiny random checkpoint, for any kind in `tiny.KINDS`."""
+    root = tmp_path_factory.mktemp("checkpoints")
+    return functools.cache(lambda kind: tiny.save_checkpoint(kind, root / kind))
+
+
+@pytest.fixture(scope="session")
+def tone_corpus(tmp_path_factory):
+    return tiny.save_corpus(tmp_path_factory.mktemp("corpus") / "tones")
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, tone_corpus):
+    return Workspace(tmp_path_factory.mktemp("prepared"), corpus=tone_corpus).run(*PREPARE)
+
+
+@pytest.fixture
+def workspace(tmp_path, prepared, checkpoint):
+    """Gives workspaces that are ready to train a kind of tiny model on the tone corpus."""
+
+    def make(kind, **train):
+        folder = tmp_path / f"run{len(list(tmp_path.glob('run*')))}"
+        shutil.copytree(prepared.folder, folder)
+        train = {"precision": "fp32", "epochs": 1, **train}
+        return Workspace(folder, **prepared.params, model=checkpoint(kind), train=train, evaluate={"untrained": False})
+
+    return make

@@ -1,0 +1,1 @@
+"""Scripts for working on allograph itself. They are not installed."""

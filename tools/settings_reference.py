@@ -1,0 +1,71 @@
+"""docs/settings.md and the default params.yaml, from the settings classes."""
+
+import types
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from allograph.models.recipe import DEFAULTS, SHARED_DEFAULTS
+from allograph.settings.params import Params
+from allograph.settings.section import Section
+from allograph.settings.yaml12 import yaml_value
+
+_INTRO = """# Settings
+
+Every key of `params.yaml`. Edit the file, or pass `-S train.lr=1e-4` to `dvc exp run`, which also leaves the value
+in the file. A key that is left out takes its default, but keep the top-level keys, which DVC watches. Each stage checks
+all settings before it starts. `make generated` writes this page from `allograph/settings/`.
+"""
+_AUTO = """## What `auto` means
+
+The values used are saved in `data/model/allograph.json`. `layers`, `freeze_layers`, `speeds` and `lr` also follow
+the model's size, as [training](training.md#defaults-that-follow-the-model) explains.
+"""
+_ENVIRONMENT = """## Environment variables
+
+| Variable | Meaning |
+|---|---|
+| `HF_TOKEN` | The token for private or gated models and data sets, and for `allograph push`. |
+| `ACCELERATE_CONFIG_FILE` | The Accelerate configuration to use; see [GPU and TPU](devices.md). |
+| `ALLOGRAPH_CACHE` | Where features, transcripts and checkpoints are kept, in place of `.cache`. |
+| `ALLOGRAPH_DEBUG` | Set it to see the libraries' own logs and warnings. |
+"""
+_TYPE_NAMES = {int: "integer", float: "number", str: "text", bool: "true, false", type(None): "null"}
+
+
+def _kind(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _kind(arguments[0])
+    if origin is Literal:
+        return ", ".join(f"`{value}`" for value in arguments)
+    if origin in (Union, types.UnionType):
+        return ", ".join(map(_kind, arguments))
+    if origin in (list, dict):
+        return f"list of {_kind(arguments[0])}" if origin is list else "mapping"
+    return _TYPE_NAMES[annotation]
+
+
+def _rows(section: type[Section], prefix: str) -> Iterator[str]:
+    yield from ("| Key | Default | Values | Meaning |", "|---|---|---|---|")
+    for name, field in section.model_fields.items():
+        if not isinstance(_default(field), Section):
+            meaning = " ".join((field.description or "").split()).replace("|", "\\|")
+            yield f"| `{prefix}{name}` | `{yaml_value(_default(field))}` | {_kind(field.annotation)} | {meaning} |"
+    for name, field in section.model_fields.items():
+        if isinstance(inner := _default(field), Section):
+            yield from ("", f"## {prefix}{name}", "", *_rows(type(inner), f"{prefix}{name}."))
+
+
+def _default(field: FieldInfo) -> Any:
+    return field.get_default(call_default_factory=True)
+
+
+def reference() -> str:
+    kinds = {"probe": ("probe", "ctc"), "CTC, full": ("full", "ctc"), "CTC, lora": ("lora", "ctc")}
+    kinds |= {"Whisper, full": ("full", "seq2seq"), "Whisper, lora": ("lora", "seq2seq")}
+    recipes = [SHARED_DEFAULTS | DEFAULTS[kind] for kind in kinds.values()]
+    table = [f"| | {' | '.join(kinds)} |", "|---" * (len(kinds) + 1) + "|"]
+    table += [f"| `{name}` | {' | '.join(yaml_value(r[name]) for r in recipes)} |" for name in sorted(recipes[0])]
+    return "\n".join([_INTRO, *_rows(Params, ""), "", _AUTO, *table, "", _ENVIRONMENT])

@@ -1,0 +1,1 @@
+"""Normalising text, converting writing systems and counting their units."""

@@ -1,0 +1,36 @@
+"""Counts of graphemes: how many kinds, how evenly used, and how to show them."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+SHOWN = 12
+
+
+def without_spaces(counts: Mapping[str, int]) -> Counter[str]:
+    """Only some scripts write spaces, so the measures that compare scripts leave them out."""
+    return Counter({unit: count for unit, count in counts.items() if not unit.isspace()})
+
+
+def entropy_bits(counts: Iterable[int]) -> float:
+    seen = sorted(count for count in counts if count)
+    total = sum(seen)
+    return math.fsum(count / total * math.log2(total / count) for count in seen)
+
+
+def by_frequency(counts: Mapping[str, int]) -> dict[str, int]:
+    """Most frequent first, and ties in code point order so that files do not depend on the order of clips."""
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def listing(counts: Mapping[str, int]) -> str:
+    """The most frequent units for a message, such as `x (3), U+0301 (1)`."""
+    shown = [f"{_visible(unit)} ({count})" for unit, count in list(by_frequency(counts).items())[:SHOWN]]
+    return ", ".join(shown) + (f" and {len(counts) - SHOWN} more" if len(counts) > SHOWN else "")
+
+
+def _visible(unit: str) -> str:
+    if unicodedata.category(unit[0])[0] in "CMZ":
+        return " ".join(f"U+{ord(character):04X}" for character in unit)
+    return unit

@@ -1,0 +1,35 @@
+"""The reference texts that convert writes: what train learns and evaluate scores against."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from allograph.storage import read_jsonl, write_jsonl
+from allograph.text.normalizer import Normalizer, TextOptions
+from allograph.text.scripts import converter
+
+REFERENCES = "references.jsonl"
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    id: str
+    split: str
+    text: str
+    """In the chosen script. Empty where normalising left nothing."""
+    native: str
+    """The normalised text before conversion."""
+
+
+def reference_writer(lang: str, script: str, text_settings: TextOptions | None = None) -> Callable[[str], str]:
+    """Treat any raw text, such as a pretrained model's transcript, as convert treats the corpus."""
+    normalize, to_script = Normalizer(lang, text_settings), converter(lang, script)
+    return lambda text: to_script(normalize(text))
+
+
+def write_references(folder: Path, references: Iterable[Reference]) -> None:
+    write_jsonl(folder / REFERENCES, map(asdict, references))
+
+
+def read_references(folder: Path) -> dict[str, Reference]:
+    return {row["id"]: Reference(**row) for row in read_jsonl(folder / REFERENCES)}

@@ -1,0 +1,83 @@
+"""The units that a model writes, and the way between text and their ids."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import regex
+
+from allograph.storage import read_json, write_json
+
+UNITS = "units.json"
+
+# A mark with no letter before it would otherwise take the space into its cluster.
+_CLUSTER = regex.compile(r"\s|\X")
+
+
+class Vocabulary:
+    """An ordered list of units. The space is one of them; a blank and other special tokens are the model's affair."""
+
+    def __init__(self, units: Iterable[str], clusters: bool = False) -> None:
+        """With `clusters`, text is never cut inside a grapheme cluster."""
+        self.units = list(units)
+        self.clusters = clusters
+        self._ids = {unit: index for index, unit in enumerate(self.units)}
+        if len(self._ids) < len(self.units) or "" in self._ids:
+            raise ValueError("The units of a vocabulary must be distinct and not empty.")
+        self._longest = max((len(self._atoms(unit)) for unit in self.units), default=1)
+
+    @classmethod
+    def from_texts(
+        cls, texts: Sequence[str], clusters: bool = False, multigraphs: Iterable[str] = (), min_count: int = 1
+    ) -> Self:
+        """The units that `texts` have at least `min_count` times, in code point order."""
+        listed = set(multigraphs)
+        while True:
+            counts = cls(listed, clusters).count(texts)
+            frequent = {unit for unit, count in counts.items() if count >= min_count}
+            if listed <= frequent:
+                return cls(sorted(frequent), clusters)
+            # A multigraph that is too rare is spelt with its letters, which changes their counts.
+            listed &= frequent
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def segment(self, text: str) -> list[str]:
+        """Cut text into pieces that join back to it, taking the longest unit first. Unknown pieces are included."""
+        atoms = self._atoms(text)
+        if self._longest == 1:
+            return atoms
+        pieces, start = [], 0
+        while start < len(atoms):
+            end = min(start + self._longest, len(atoms))
+            while end > start + 1 and "".join(atoms[start:end]) not in self._ids:
+                end -= 1
+            pieces.append("".join(atoms[start:end]))
+            start = end
+        return pieces
+
+    def count(self, texts: Iterable[str]) -> Counter[str]:
+        return Counter(piece for text in texts for piece in self.segment(text))
+
+    def unknown(self, texts: Iterable[str]) -> Counter[str]:
+        return Counter({piece: count for piece, count in self.count(texts).items() if piece not in self._ids})
+
+    def encode(self, text: str) -> list[int]:
+        """Indexes into `units`. Unknown pieces are left out."""
+        return [self._ids[piece] for piece in self.segment(text) if piece in self._ids]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return "".join(self.units[index] for index in ids)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / UNITS, {"clusters": self.clusters, "units": self.units}, version=1)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        content = read_json(folder / UNITS, version=1)
+        return cls(content["units"], content["clusters"])
+
+    def _atoms(self, text: str) -> list[str]:
+        return _CLUSTER.findall(text) if self.clusters else list(text)

@@ -1,0 +1,91 @@
+import json
+import unicodedata
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import allograph
+from allograph.errors import UserError
+from allograph.settings.params import Params
+from allograph.settings.section import checked
+from allograph.settings.text import TextSettings
+from allograph.text.languages import base_language
+from allograph.text.normalizer import Normalizer
+
+VECTORS = Path(__file__).parents[1] / "vectors" / "normalize.jsonl"
+CASES = [json.loads(line) for line in VECTORS.read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["why"])
+def test_default_rules(case):
+    found, expected = allograph.normalize(case["text"], case["lang"]), case["expected"]
+    if case["lang"][:2] in ("ja", "zh", "th"):
+        found, expected = found.replace(" ", ""), expected.replace(" ", "")
+    assert found == expected
+    assert allograph.normalize(case["expected"], case["lang"]) == case["expected"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text() | st.text("aLlΣİI·'’՞|. \u200b\u200c\u200d\u0301ｶﾞ\ud800"), st.sampled_from(["en", "tr"]))
+def test_normalising_again_changes_nothing(text, lang):
+    once = allograph.normalize(text, lang)
+    assert allograph.normalize(once, lang) == once == unicodedata.normalize("NFC", once)
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "expected"),
+    [
+        ({}, "a\x00b\ud800 $5 + 50%", "ab $5 + 50"),
+        ({"keep_case": True}, "Die Straße, L·L!", "Die Straße L·L"),
+        ({"keep_punctuation": True}, "Well, don’t ‘go’！", "well, don't ‘go’!"),
+        ({"keep": "':"}, "’Aka:, ha' (ta’)", "'aka: ha' ta'"),
+        ({"keep": "’"}, "t’a ka’ 'o'", "t’a ka’ o"),
+        ({"keep": "-]^\\"}, "a-b [c] d\\e!", "a-b c] d\\e"),
+        ({"keep": "\u200b"}, "a\u200bb", "a\u200bb"),
+        ({"remove": "-ـ"}, "e-mail كتـاب", "email كتاب"),
+        ({"remove": "\u0301"}, "Café за́мок niño", "cafe замок niño"),
+        ({"remove": "É"}, "École été le", "cole t le"),
+        ({"replace": {"&": " and ", "%": " percent"}}, "R&D 5%", "r and d 5 percent"),
+        ({"replace": {"c": "k", "ch": "č"}}, "Chico", "čiko"),
+        ({"replace": {"a": "b", "b": "a"}}, "abba", "baab"),
+        ({"replace": {"N": "ng", "ng": "ŋ"}}, "Na nga na", "nga ŋa na"),
+        ({"replace": {"e\u0301": "e", ".*": r"x\1"}}, "é .*", "e x 1"),
+        ({"replace": {"'": "ʼ"}}, "t'a ka'", "tʼa kaʼ"),
+        ({"replace": {"a": "e"}, "keep_case": True}, "Ada", "Ade"),
+    ],
+)
+def test_options(options, text, expected):
+    assert Normalizer("xx", TextSettings(**options))(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"text": {"replace": {1: "one"}}}, "text.replace: .* Put both sides in quotes"),
+        ({"text": {"replace": {"x": None}}}, "text.replace: .* Put both sides in quotes"),
+        ({"text": {"replace": {"": "x"}}}, "empty key"),
+        ({"text": {"keep": "-", "remove": "-"}}, "both keep and remove"),
+        ({"vocab": {"multigraphs": ["ch sh"]}}, "vocab.multigraphs: .* has a space"),
+    ],
+)
+def test_unusable_settings_say_what_to_change(values, message):
+    with pytest.raises(UserError, match=message):
+        checked(Params, values, "params.yaml")
+
+
+@pytest.mark.parametrize(
+    ("codes", "base"),
+    [
+        ("zh-CN zh_TW cmn cmn_hans_cn zho ZH zh-en", "zh"),
+        ("yue zh-HK zh-yue yue_hant_hk", "yue"),
+        ("sv-SE swe sv_se", "sv"),
+        ("ko kor ko_kr", "ko"),
+        ("jpn ja-JP", "ja"),
+        ("kab", "kab"),
+        ("qqq-x-mine", "qqq"),
+    ],
+)
+def test_codes_of_one_language_share_a_base(codes, base):
+    assert {base_language(code) for code in codes.split()} == {base}

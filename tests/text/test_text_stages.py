@@ -1,0 +1,52 @@
+import pytest
+
+from allograph.corpus.clips import Clip, write_clips
+from allograph.errors import UserError
+from allograph.run import Paths, Run
+from allograph.settings.params import Params
+from allograph.storage import read_json
+from allograph.text.references import Reference, read_references
+from allograph.text.vocabulary import Vocabulary
+from stages import convert, vocab
+
+
+def run_both(folder, rows, **params):
+    paths = Paths.under(folder)
+    write_clips(paths.corpus, [Clip(str(n), split, text, None, 2.0, "") for n, (split, text) in enumerate(rows)])
+    run = Run(Params.model_validate(params), paths)
+    convert.main(run)
+    vocab.main(run)
+    return paths
+
+
+def test_convert_keeps_the_native_text_and_reports_what_it_left(tmp_path, capsys):
+    paths = run_both(tmp_path, [("train", "Кара, TV!"), ("test", "х")], lang="tt", script="latin", text={"remove": "х"})
+    assert list(read_references(paths.text).values()) == [
+        Reference("0", "train", "qara tv", "кара tv"),
+        Reference("1", "test", "", ""),
+    ]
+    summary = read_json(paths.text / "summary.json", version=1)
+    assert summary["unconverted"] == {"t": 1, "v": 1}
+    assert "33.3%" in summary["notes"][0]
+    assert "empty reference: test (1)" in summary["notes"][1]
+    assert "t (1), v (1)" in capsys.readouterr().err
+
+
+def test_units_and_measures_come_from_train_alone(tmp_path):
+    rows = [("train", "cha ab"), ("train", "a chx a"), ("valid", "az"), ("test", "b ch"), ("test_other", "a")]
+    paths = run_both(tmp_path, rows, vocab={"multigraphs": ["ch"], "min_count": 2})
+    assert Vocabulary.load(paths.vocab).units == [" ", "a", "ch"]
+    assert read_json(paths.vocab / "stats.json", version=1) == {
+        "graphemes": 4,
+        "entropy_bits": 1.75,
+        "graphemes_per_second": 2.0,
+        "units": 3,
+        "unseen": {"test": {"b": 1}, "test_other": {}, "valid": {"z": 1}},
+        "rare": {"ch": 2, "b": 1, "x": 1},
+    }
+
+
+@pytest.mark.parametrize(("text", "count", "message"), [("?", 1, "no text"), ("a b c", 2, "min_count is 2")])
+def test_an_empty_vocabulary_is_an_error(tmp_path, text, count, message):
+    with pytest.raises(UserError, match=message):
+        run_both(tmp_path, [("train", text), ("test", "a")], vocab={"min_count": count})

@@ -1,0 +1,1 @@
+"""Reading corpora, decoding audio, choosing clips and splitting them."""

@@ -1,0 +1,211 @@
+"""Tables that hold their audio: Parquet files, and folders written by `datasets`' `save_to_disk`."""
+
+import io
+import itertools
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import soundfile
+
+from allograph.corpus.card import Card, Request
+from allograph.corpus.columns import require_columns
+from allograph.corpus.files import AudioFolder, files_ending, is_audio, split_of_folder, walk
+from allograph.corpus.layouts.manifest import rows_of
+from allograph.corpus.rows import AudioStore, Row, Source
+from allograph.corpus.split_names import split_named
+from allograph.corpus.tables import Record, cell_text
+from allograph.errors import UserError
+
+_BUFFER_BYTES = 1 << 23
+_CLIPS_AT_ONCE = 16
+
+Opener = Callable[[], AbstractContextManager[Any]]
+
+
+class EmbeddedAudio:
+    """Audio cells, unpacked into files one block at a time and only when a row of that block is wanted."""
+
+    def __init__(self, scratch: Path, linked: AudioStore) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._linked = linked
+        self._blocks: list[Callable[[], Iterable[Any]]] = []
+        self._unpacked: dict[int, list[Path | str]] = {}
+
+    def add_block(self, cells: Callable[[], Iterable[Any]]) -> int:
+        self._blocks.append(cells)
+        return len(self._blocks) - 1
+
+    def unpack(self, block: int, cells: Iterable[Any]) -> None:
+        self._unpacked[block] = [self._file(f"{block}-{index}", cell) for index, cell in enumerate(cells)]
+
+    def fetch(self, audio: str) -> Path:
+        block, index = map(int, audio.split(":"))
+        if block not in self._unpacked:
+            self.unpack(block, self._blocks[block]())
+        file = self._unpacked[block][index]
+        return file if isinstance(file, Path) else self._linked.fetch(file)
+
+    def _file(self, name: str, cell: Any) -> Path | str:
+        """The file that now holds a cell's audio, or the link that the cell has instead."""
+        cell = cell if isinstance(cell, dict) else {"path" if isinstance(cell, str) else "bytes": cell}
+        content, link = cell.get("bytes"), cell.get("path") or ""
+        if content is None and cell.get("array") is not None and cell.get("sampling_rate"):
+            buffer = io.BytesIO()
+            soundfile.write(buffer, cell["array"], cell["sampling_rate"], "FLOAT", format="WAV")
+            content, link = buffer.getvalue(), "array.wav"
+        if content is None and link:
+            return link
+        path = self._folder / (name + (Path(link).suffix if is_audio(link) else ""))
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        return path
+
+
+def is_saved(_folder: Path, names: list[str]) -> bool:
+    return "dataset_dict.json" in names or {"state.json", "dataset_info.json"} <= set(names)
+
+
+def read_parquet(path: Path, request: Request) -> Source:
+    files = files_ending(path, ".parquet")
+    folders = {file.parent.relative_to(path).parts for file in files if path.is_dir()}
+    configs = sorted({"/".join(itertools.filterfalse(split_named, parts)) or "." for parts in folders})
+    if len(configs) > 1:
+        raise UserError(f"{path} holds several sets of Parquet files: {', '.join(configs[:30])}. Give the path of one.")
+    parts = []
+    for file in files:
+        split = split_of_folder(file.parent, path) or split_named(re.sub(r"[-_]\d+(-of-.*)?$", "", file.stem))
+        opener = partial(_open_local, file)
+        linked = _Beside(request.audio_folder(file.parent))
+        parts.append(parquet_rows(opener, request.name(file), split if path.is_dir() else None, linked, request))
+    return Source(itertools.chain.from_iterable(parts))
+
+
+def read_saved(path: Path, request: Request) -> Source:
+    folders = [folder for folder, names in walk(path) if "state.json" in names]
+    named = [folder for folder in folders if split_of_folder(folder, path)]
+    chosen = named or folders
+    notes = [f"{request.name(folder)} names no split, and was not read." for folder in folders if folder not in chosen]
+    parts = (_saved_rows(folder, split_of_folder(folder, path), request) for folder in chosen)
+    return Source(itertools.chain.from_iterable(parts), notes)
+
+
+def parquet_rows(opener: Opener, source: str, split: str | None, linked: AudioStore, request: Request) -> Iterator[Row]:
+    """Read the text columns alone. A row group's audio is read when one of its rows is chosen."""
+    import pyarrow.parquet as pq
+
+    with opener() as file:
+        table = pq.ParquetFile(file)
+        columns = choose_columns(table.schema_arrow, request.card, source)
+        audio, metadata = columns["audio"], table.metadata
+        light = [name for role, name in columns.items() if role != "audio"]
+        kind = table.schema_arrow.field(audio).type
+        if pa.types.is_struct(kind) and "path" in kind.names:
+            light.append(f"{audio}.path")
+        elif kind in (pa.string(), pa.large_string()):
+            light.append(audio)
+        items = table.read(list(dict.fromkeys(light)), use_threads=False).to_pylist() if light else []
+
+    def cells(group: int) -> Iterator[Any]:
+        with opener() as file:
+            table = pq.ParquetFile(file, metadata=metadata, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            for batch in table.iter_batches(_CLIPS_AT_ONCE, [group], [audio], use_threads=False):
+                yield from batch.column(0).to_pylist()
+
+    store = EmbeddedAudio(request.scratch, linked)
+    places = [
+        (block, index)
+        for group in range(metadata.num_row_groups)
+        for block in [store.add_block(partial(cells, group))]
+        for index in range(metadata.row_group(group).num_rows)
+    ]
+    yield from embedded_rows(zip(places, items or itertools.repeat({}), strict=False), columns, source, split, store)
+
+
+def choose_columns(schema: pa.Schema, card: Card, place: str) -> dict[str, str]:
+    """The name of each role's column. Embedded audio outranks a column of paths on its publisher's disk."""
+    if not card.columns.audio:
+        embedded = [
+            field.name
+            for field in schema
+            if pa.types.is_struct(field.type) and {"bytes", "array"} & set(field.type.names)
+        ]
+        if choice := "audio" if "audio" in embedded else embedded[0] if len(embedded) == 1 else None:
+            card = card.model_copy(update={"columns": card.columns.model_copy(update={"audio": choice})})
+    found = {role: schema.names[index] for role, index in require_columns(schema.names, card, place).items()}
+    if schema.field(found["audio"]).type in (pa.string(), pa.large_string()):
+        return found
+    # Beside embedded audio, times say where the clip was cut from, so they count only when the card names them.
+    named = card.columns.model_dump(exclude_none=True)
+    return {role: name for role, name in found.items() if role in ("audio", "text", "speaker", "split", *named)}
+
+
+def embedded_rows(
+    items: Iterable[tuple[tuple[int, int], dict[str, Any]]],
+    columns: dict[str, str],
+    source: str,
+    split: str | None,
+    store: EmbeddedAudio,
+) -> Iterator[Row]:
+    """Rows from (block, index) places in a store, each with the values of its other columns."""
+    for number, ((block, index), item) in enumerate(items, 1):
+        cells = {role: cell_text(item.get(name)).strip() for role, name in columns.items() if role != "audio"}
+        if split not in (None, "train"):
+            cells.pop("split", None)
+        (row,) = rows_of([Record(number, cells | {"audio": f"{block}:{index}"})], source, store, split)
+        link = item.get(columns["audio"])
+        name = re.split(r"[/\\]", cell_text(link.get("path") if isinstance(link, dict) else link))[-1]
+        row.id = (name.rpartition(".")[0] if is_audio(name) else name) or f"{source.removesuffix('.parquet')}-{number}"
+        row.block = block
+        yield row
+
+
+class _Beside:
+    """Links in a table's cells. Their base folder is settled by the first one followed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._store: AudioFolder | None = None
+
+    def fetch(self, audio: str) -> Path:
+        store = self._store or AudioFolder(self._folder, [audio])
+        self._store = store if self._store or store.find(audio) else None
+        return store.fetch(audio)
+
+
+@contextmanager
+def _open_local(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        try:
+            yield file
+        except (pa.ArrowException, OSError) as error:
+            raise UserError(f"{path} is not a readable Parquet file ({error}). Download or copy it again.") from None
+
+
+def _saved_rows(folder: Path, split: str | None, request: Request) -> Iterator[Row]:
+    import datasets
+
+    try:
+        table = datasets.load_from_disk(str(folder)).data.table
+    except (OSError, ValueError, KeyError, IndexError, pa.ArrowException) as error:
+        raise UserError(f"{folder} is not a complete saved data set ({error}). Save or copy it again.") from None
+    source = request.name(folder) if folder != request.root else "dataset"
+    columns = choose_columns(table.schema, request.card, str(folder))
+    audio = table[columns["audio"]]
+    light = {name: table[name] for name in columns.values() if name != columns["audio"]}
+    if pa.types.is_struct(audio.type) and "path" in audio.type.names:
+        light[columns["audio"]] = audio.flatten()[audio.type.names.index("path")]
+    store = EmbeddedAudio(request.scratch, _Beside(request.audio_folder(folder)))
+
+    def cell(index: int) -> list[Any]:
+        return [audio[index].as_py()]
+
+    # The table is memory-mapped, so each row can be a block of its own.
+    places = [(store.add_block(partial(cell, index)), 0) for index in range(len(table))]
+    items = pa.table(light).to_pylist() or itertools.repeat({})
+    yield from embedded_rows(zip(places, items, strict=False), columns, source, split, store)

@@ -1,0 +1,1 @@
+"""The error rates as `evaluate` modules. Each file also opens with `evaluate.load(path)`, offline."""

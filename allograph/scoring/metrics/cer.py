@@ -1,0 +1,7 @@
+from allograph.scoring.metrics import base
+
+
+class Cer(base.ErrorRate):
+    """Character error rate: tokens are code points, spaces included."""
+
+    metric = "cer"

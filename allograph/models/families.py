@@ -1,0 +1,82 @@
+"""The model families that allograph can train. A new one is a line here and the classes that the line names."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from allograph.errors import UserError
+from allograph.models.checkpoint import Checkpoint
+from allograph.models.coverage import ctc_can_write, whisper_can_write
+
+
+@dataclass(frozen=True)
+class Family:
+    objective: str
+    """`ctc` or `seq2seq`: how the family is fine-tuned, which picks its default recipe."""
+    model: str
+    """Its `FineTunedModel`, as `module:Class`. Named, since importing one takes seconds."""
+    encoder: str
+    """Its `FrozenEncoder`, for probes."""
+    depth_key: str
+    """The configuration's name for the number of encoder layers."""
+    probe_layer: Callable[[int], int]
+    """The layer that a probe reads by default, given how many there are."""
+    can_write: Callable[[Checkpoint, str, Sequence[str]], bool]
+    """Whether a checkpoint, untrained, has a score worth reporting on these texts of this language."""
+
+
+def _two_thirds(depth: int) -> int:
+    return max(1, round(depth * 2 / 3))
+
+
+def _near_the_top(depth: int) -> int:
+    return depth if depth <= 6 else round(depth * 5 / 6)
+
+
+_WAV2VEC2 = Family(
+    "ctc",
+    "allograph.models.ctc:Wav2Vec2Model",
+    "allograph.models.encoders:Wav2Vec2Encoder",
+    "num_hidden_layers",
+    _two_thirds,
+    ctc_can_write,
+)
+
+FAMILIES = {
+    "whisper": Family(
+        "seq2seq",
+        "allograph.models.whisper:WhisperModel",
+        "allograph.models.encoders:WhisperEncoder",
+        "encoder_layers",
+        _near_the_top,
+        whisper_can_write,
+    ),
+    "wav2vec2": _WAV2VEC2,
+    "hubert": _WAV2VEC2,
+    "wavlm": _WAV2VEC2,
+    "wav2vec2-bert": Family(
+        "ctc",
+        "allograph.models.ctc:W2vBertModel",
+        "allograph.models.encoders:W2vBertEncoder",
+        "num_hidden_layers",
+        _two_thirds,
+        ctc_can_write,
+    ),
+}
+
+
+def family_of(config: dict[str, Any], name: str) -> Family:
+    kind = config.get("model_type")
+    if kind not in FAMILIES:
+        raise UserError(f'model "{name}" is of type "{kind}". Use one of these types: {", ".join(FAMILIES)}.')
+    return FAMILIES[kind]
+
+
+def width_of(config: dict[str, Any]) -> int:
+    return config.get("d_model") or config["hidden_size"]
+
+
+def implementation(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return getattr(importlib.import_module(module), attribute)

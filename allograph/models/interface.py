@@ -1,0 +1,100 @@
+"""What training, evaluation and transcription may ask of any model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from allograph.settings.evaluate import EvaluateSettings
+
+
+class Batch:
+    """Padded with zeros. A row with no labels only fills the batch, and adds nothing to the loss.
+
+    Lengths and labels stay on the host, where masks are built without waiting for the device. This is neither a
+    tuple nor a dataclass because DDP and FSDP would move the contents of those.
+    """
+
+    def __init__(self, inputs: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor) -> None:
+        self.inputs, self.lengths, self.labels, self.label_lengths = inputs, lengths, labels, label_lengths
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.inputs.to(device), self.lengths, self.labels, self.label_lengths)
+
+
+def collate(
+    inputs: Sequence[Tensor], labels: Sequence[Sequence[int]], shape: tuple[int, int, int] | None = None
+) -> Batch:
+    """`shape` is the rows, frames and labels to pad to."""
+    rows, frames, most = shape or (len(inputs), max(map(len, inputs)), max(1, *map(len, labels)))
+    padded = inputs[0].new_zeros((rows, frames, *inputs[0].shape[1:]))
+    targets = torch.zeros((rows, most), dtype=torch.long)
+    for row, (clip, ids) in enumerate(zip(inputs, labels, strict=True)):
+        padded[row, : len(clip)] = clip
+        targets[row, : len(ids)] = torch.tensor(ids, dtype=torch.long)
+    filler = rows - len(inputs)
+    lengths = torch.tensor([*map(len, inputs)] + [frames] * filler)
+    return Batch(padded, lengths, targets, torch.tensor([*map(len, labels)] + [0] * filler))
+
+
+class Transcript(NamedTuple):
+    text: str
+    loss: float | None = None
+    """Summed over the clip's labels, where they were given and fit."""
+    text_lm: str | None = None
+
+
+class SpeechModel(nn.Module, ABC):
+    """A model in two parts: a fixed one, `inputs`, whose results can be cached, and the one that is trained."""
+
+    inputs_key: str | None = None
+    """Names the function that `inputs` computes. None means that it is not worth caching."""
+    max_seconds: float = 60
+    """Longer audio is cut at pauses before it is transcribed."""
+    decoding = EvaluateSettings()
+    precision = "fp32"
+    fixed_shapes = False
+    """Whether every tensor's shape in `forward` must follow from the batch's shape alone."""
+    head_only = False
+    """Whether `forward` should leave all but the output layer without gradients."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @abstractmethod
+    def inputs(self, waveform: np.ndarray) -> Tensor:
+        """One clip's features, time first, on the host. Several threads may call this at once."""
+
+    @abstractmethod
+    def labels(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def refusal(self, frames: int, labels: Sequence[int]) -> str | None:
+        """Why a clip with inputs of this length and these labels cannot be trained on, if it cannot."""
+
+    @abstractmethod
+    def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
+        """Set whatever starts from the training data's statistics. `inputs` is a sample of the clips."""
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss, summed over the batch's labels."""
+
+    @abstractmethod
+    def transcribe(
+        self, inputs: Sequence[Tensor], labels: Sequence[Sequence[int]] | None = None
+    ) -> list[Transcript]: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    def lr_scale(self, parameter_name: str) -> float:
+        return 1.0
+
+    def retie(self) -> None:
+        """Share again the weights that a move to an XLA device made into copies."""

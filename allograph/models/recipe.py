@@ -1,0 +1,133 @@
+"""Turn the `auto` training settings into values, by method and model."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from allograph.errors import UserError
+from allograph.models.checkpoint import Checkpoint
+from allograph.models.coverage import has_ctc_head
+from allograph.models.families import family_of, width_of
+from allograph.settings.train import TrainSettings
+
+# Each speed is one more pass of the encoder over the corpus, which only a small encoder does cheaply.
+WIDEST_PERTURBED = 512
+MOST_WARMUP = 500
+
+# The rates for `full` were chosen on models of these widths. Wider ones get less, by the square of the ratio.
+TUNED_WIDTH = {"ctc": 768, "seq2seq": 512}
+
+SHARED_DEFAULTS: dict[str, Any] = {
+    "attention_dropout": 0.0,
+    "hidden_dropout": 0.0,
+    "activation_dropout": 0.0,
+    "final_dropout": 0.0,
+    "layerdrop": 0.0,
+    "mask_time": 0.0,
+    "mask_feature": 0.0,
+    "speeds": [1.0],
+    "head_steps": 0,
+    "freeze_layers": 0,
+}
+_PROBE = {
+    "epochs": 20,
+    "lr": 3e-3,
+    "batch_seconds": 12.0,
+    "hidden_dropout": 0.2,
+    "mask_time": 0.25,
+    "mask_feature": 0.4,
+    "speeds": [0.9, 1.0, 1.1],
+}
+_CTC = {"epochs": 8, "batch_seconds": 10.0, "mask_time": 0.05, "head_steps": 30, "final_dropout": 0.1}
+_SEQ2SEQ = {"epochs": 3, "batch_seconds": 24.0}
+DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("probe", "ctc"): _PROBE,
+    ("probe", "seq2seq"): _PROBE,
+    ("full", "ctc"): {**_CTC, "lr": 3e-4},
+    ("lora", "ctc"): {**_CTC, "lr": 1e-3},
+    ("full", "seq2seq"): {**_SEQ2SEQ, "lr": 3e-5},
+    ("lora", "seq2seq"): {**_SEQ2SEQ, "lr": 5e-4},
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings as given, and a value for each one that may be `auto`."""
+
+    settings: TrainSettings
+    method: str
+    """As in the settings, or `none` when there is no training."""
+    precision: str
+    epochs: int
+    lr: float
+    batch_seconds: float
+    layers: int
+    freeze_layers: int
+    head_steps: int
+    attention_dropout: float
+    hidden_dropout: float
+    activation_dropout: float
+    final_dropout: float
+    layerdrop: float
+    mask_time: float
+    mask_feature: float
+    speeds: list[float]
+    warmup_steps: int = MOST_WARMUP
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        return self.settings.steps or self.epochs * steps_per_epoch
+
+    def shortened_for(self, steps_per_epoch: int) -> "Recipe":
+        """A short run must not be all warm-up, nor end before anything but the output layer has been trained."""
+        total = self.total_steps(steps_per_epoch)
+        most = {"warmup_steps": total // 10, "head_steps": total // 4}
+        auto: dict[str, Any] = {
+            name: min(getattr(self, name), most[name]) for name in most if getattr(self.settings, name) == "auto"
+        }
+        return replace(self, **auto)
+
+    def resolved(self) -> dict[str, Any]:
+        values = asdict(self)
+        del values["settings"]
+        return self.settings.model_dump() | values
+
+
+def resolve_recipe(settings: TrainSettings, checkpoint: Checkpoint, precision: str, layerdrop: bool = True) -> Recipe:
+    """`layerdrop` is false where every step has to run the same layers."""
+    config = checkpoint.read_config()
+    family = family_of(config, checkpoint.name)
+    depth = config[family.depth_key]
+    method = "none" if settings.epochs == 0 else settings.method
+    values = SHARED_DEFAULTS | DEFAULTS[settings.method, family.objective] | {"layers": depth}
+    if method == "probe":
+        values["layers"] = max(1, depth // 2) if has_ctc_head(config) else family.probe_layer(depth)
+        if width_of(config) > WIDEST_PERTURBED:
+            values["speeds"] = [1.0]
+    elif method != "none" and has_ctc_head(config) and settings.vocabulary == "new":
+        # The top of a trained recogniser is specialised in its old language's spelling, and hinders a new one.
+        values["layers"] = max(1, round(depth * 2 / 3))
+        if settings.freeze_front_end and settings.layers == "auto":
+            values["freeze_layers"] = depth // 6
+    if method == "full":
+        values["lr"] = float(f"{values['lr'] * min(1, TUNED_WIDTH[family.objective] / width_of(config)) ** 2:.2g}")
+    names = {field.name for field in fields(Recipe)}
+    values |= {name: value for name, value in settings.model_dump().items() if name in names and value != "auto"}
+    values |= {"method": method, "precision": precision}
+    # A skipped adapter layer would leave twice the frames that CTC is told of.
+    if not layerdrop or config.get("add_adapter"):
+        values["layerdrop"] = 0.0
+    recipe = Recipe(settings, **values)
+
+    if recipe.layers > depth:
+        raise UserError(
+            f"train.layers is {recipe.layers}, but {checkpoint.name} has {depth}. Use 1 to {depth}, or auto."
+        )
+    if recipe.freeze_layers > recipe.layers:
+        raise UserError(f"train.freeze_layers is {recipe.freeze_layers}, but {recipe.layers} are kept. Lower it.")
+    if settings.vocabulary == "extend" and not has_ctc_head(config):
+        raise UserError(
+            f"train.vocabulary: extend needs a trained CTC output layer, and {checkpoint.name} has none. "
+            "Use -S train.vocabulary=new, or a model such as facebook/wav2vec2-base-960h."
+        )
+    if recipe.head_steps and (method == "probe" or family.objective != "ctc"):
+        raise UserError("train.head_steps is for CTC models with method full or lora. Use -S train.head_steps=auto.")
+    return recipe

@@ -1,0 +1,1 @@
+"""The Accelerate loop and what it needs: batches, optimisers, checkpoints and trackers."""

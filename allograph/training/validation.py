@@ -1,0 +1,39 @@
+"""Score the validation split during training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from allograph.models.feature_cache import FeatureCache
+from allograph.scoring.rates import count_errors
+from allograph.text.references import Reference
+from allograph.training.inference import transcribe_clips
+from allograph.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class Validation:
+    scores: dict[str, float | None]
+    """`loss` per label, `cer` and `wer`."""
+    references: list[str]
+    hypotheses: list[str]
+
+
+class Validator:
+    def __init__(self, features: FeatureCache, references: Mapping[str, Reference], processes: Processes) -> None:
+        self.features, self.processes = features, processes
+        audio = features.audio
+        self.texts = {i: references[audio.ids[i]].text for i, split in enumerate(audio.splits) if split == "valid"}
+        self.labels = {index: features.model.labels(text) for index, text in self.texts.items()}
+
+    def __bool__(self) -> bool:
+        return any(self.texts.values())
+
+    def __call__(self) -> Validation:
+        self.features.model.eval()
+        found = transcribe_clips(self.features, list(self.texts), self.processes, "Validating", self.labels)
+        references, hypotheses = list(self.texts.values()), [found[index].text for index in self.texts]
+        losses = {index: transcript.loss for index, transcript in found.items() if transcript.loss is not None}
+        count = sum(len(self.labels[index]) for index in losses)
+        scores = {"loss": sum(losses.values()) / count if count else None}
+        scores |= {name: count_errors(references, hypotheses, name).rate for name in ("cer", "wer")}
+        return Validation(scores, references, hypotheses)

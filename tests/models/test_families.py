@@ -1,0 +1,167 @@
+"""Every family through the real stages, as tiny random models of the real classes."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+import transformers
+from safetensors.torch import load_file
+
+import allograph
+from allograph.errors import UserError
+from tests import tiny
+
+CTC_KINDS = [kind for kind in tiny.KINDS if not kind.startswith("whisper")]
+
+
+def stock_transcripts(run, corpus, **options):
+    pipeline = transformers.pipeline("automatic-speech-recognition", str(run.paths.model), device="cpu")
+    clips = [soundfile.read(corpus / f"test{number}.wav", dtype="float32")[0] for number in range(5)]
+    return sorted(" ".join(pipeline(clip, **options)["text"].split()) for clip in clips)
+
+
+def own_transcripts(run):
+    return sorted(row["hypothesis"] for row in run.predictions() if row["split"] == "test")
+
+
+@pytest.mark.parametrize("kind", tiny.KINDS)
+def test_a_probe_learns_and_works_when_moved_away_from_its_cache(kind, workspace, tone_corpus, tmp_path):
+    run = workspace(kind, epochs=8, batch_size=2, mask_time=0.0, speeds=[1.0]).run("train", "evaluate")
+    assert run.metrics()["test"]["cer"] < 0.3
+    assert run.summary()["learned"]
+    assert run.metrics()["valid"]["cer"] == pytest.approx(run.summary()["validation"]["cer"], abs=1e-4)
+
+    shutil.rmtree(tmp_path / "cache")
+    model = allograph.load(run.paths.model.rename(tmp_path / "moved"))
+    assert sorted(model.transcribe(tone_corpus / f"test{n}.wav") for n in range(5)) == own_transcripts(run)
+
+
+@pytest.mark.parametrize("method", ["full", "lora"])
+@pytest.mark.parametrize("kind", tiny.KINDS)
+def test_the_stock_pipeline_gives_our_transcripts(kind, method, workspace, tone_corpus):
+    run = workspace(kind, method=method, epochs=6, lr=4e-3, batch_size=2, eval_steps=36, whisper_padding="sampled")
+    run.run("train", "evaluate")
+    first, last = run.curve()
+    assert last["train_loss"] < first["train_loss"]
+    assert any(own_transcripts(run))
+    assert stock_transcripts(run, tone_corpus) == own_transcripts(run)
+    # The export, with any adapters merged, is the model that validation chose.
+    if kind in CTC_KINDS:
+        assert run.metrics()["valid"]["cer"] == pytest.approx(run.summary()["validation"]["cer"], abs=1e-4)
+    assert not any("lora" in name for name in run.weights())
+
+
+def test_whisper_beam_search_is_the_stock_one(workspace, tone_corpus):
+    run = workspace("whisper", method="full", epochs=3, lr=4e-3, batch_size=2)
+    run.set(evaluate={"beams": 3, "max_tokens": 9}).run("train", "evaluate")
+    expected = stock_transcripts(run, tone_corpus, generate_kwargs={"num_beams": 3, "max_new_tokens": 9})
+    assert own_transcripts(run) == expected
+
+
+def test_a_looping_whisper_is_stopped_as_the_stock_pipeline_stops_it(workspace, tone_corpus):
+    run = workspace("whisper", method="full", steps=1, lr=1e-8).run("train", "evaluate")
+    guarded = own_transcripts(run)
+    assert guarded == stock_transcripts(run, tone_corpus)
+
+    looping = own_transcripts(run.set(evaluate={"no_repeat_ngram": 0}).run("evaluate"))
+    assert looping != guarded
+    assert looping == stock_transcripts(run, tone_corpus, generate_kwargs={"no_repeat_ngram_size": 0})
+
+
+@pytest.mark.parametrize("method", ["probe", "full"])
+@pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert-adapter", "whisper"])
+def test_audio_of_any_length_is_transcribed(kind, method, workspace, tmp_path):
+    model = allograph.load(workspace(kind, method=method).run("train").paths.model)._transcriber.model
+    for samples in (1, 399, 400, 401, 3000, 29 * 16000 + 1, 30 * 16000):
+        inputs = model.inputs(np.random.default_rng(0).normal(0, 0.1, samples).astype(np.float32))
+        assert inputs.isfinite().all()
+        assert isinstance(model.transcribe([inputs])[0].text, str)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert", "whisper"])
+def test_a_probe_hears_all_of_a_clip_longer_than_whispers_window(kind, workspace):
+    model = allograph.load(workspace(kind).run("train").paths.model)._transcriber.model
+    assert len(model.inputs(np.tile(tiny.tones("abcd "), 80))) == pytest.approx(56 * 50, abs=6)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "mms"])
+def test_extending_a_vocabulary_keeps_ids_rows_and_transcripts(kind, workspace, checkpoint):
+    published = workspace(kind, epochs=0).run("train", "evaluate")
+    extended = workspace(kind, epochs=0, method="full", vocabulary="extend").run("train", "evaluate")
+    assert own_transcripts(extended) == own_transcripts(published)
+    assert any(own_transcripts(published))
+
+    vocabulary = transformers.AutoTokenizer.from_pretrained(extended.paths.model).get_vocab()
+    assert sorted(vocabulary, key=vocabulary.get) == ["<pad>", "<s>", "</s>", "<unk>", "|", *"ABCDE"]
+    old = load_file(checkpoint(kind) / "model.safetensors")["lm_head.weight"]
+    assert torch.equal(extended.weights()["lm_head.weight"][:8], old)
+
+
+def test_an_extended_model_learns_its_new_letters(workspace, tone_corpus):
+    run = workspace("wav2vec2", method="full", vocabulary="extend", epochs=10, lr=3e-3, batch_size=2)
+    run.run("train", "evaluate")
+    assert {"d", "e"} <= set("".join(own_transcripts(run)))
+    assert stock_transcripts(run, tone_corpus) == own_transcripts(run)
+
+
+def test_frozen_parts_do_not_move_and_cut_layers_are_gone(workspace, checkpoint):
+    run = workspace("xls-r", method="full", layers=2, freeze_layers=1, head_steps=0, lr=1e-2, batch_size=4).run("train")
+    before, after = load_file(checkpoint("xls-r") / "model.safetensors"), run.weights()
+    moved = {name for name in after if name in before and not torch.equal(before[name], after[name])}
+    assert moved
+    assert all(".layers.1." in name or "encoder.layer_norm" in name for name in moved)
+    assert not any(".encoder.layers.2." in name for name in after)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "xls-r"])
+def test_the_front_end_can_be_trained(kind, workspace, checkpoint):
+    run = workspace(kind, method="full", freeze_front_end=False, head_steps=0, batch_size=4).run("train")
+    name = "wav2vec2.feature_extractor.conv_layers.0.conv.weight"
+    assert not torch.equal(run.weights()[name], load_file(checkpoint(kind) / "model.safetensors")[name])
+
+
+def test_the_first_phase_trains_the_output_layer_alone(workspace, checkpoint):
+    after = workspace("xls-r", method="full", steps=3, head_steps=3).run("train").weights()
+    before = load_file(checkpoint("xls-r") / "model.safetensors")
+    assert after["lm_head.weight"].any()
+    assert all(torch.equal(before[name], after[name]) for name in after if name in before)
+
+
+def test_parts_can_come_from_other_checkpoints(workspace, checkpoint, tmp_path):
+    bare = tmp_path / "bare"
+    bare.mkdir()
+    for name in ("model.safetensors", "generation_config.json"):
+        shutil.copy(checkpoint("whisper") / name, bare)
+    run = workspace("whisper", method="full").set(model=bare)
+    for part, complaint in (
+        ("config", "config_from"),
+        ("feature_extractor", "extractor_from"),
+        ("tokenizer", "r_from"),
+    ):
+        with pytest.raises(UserError, match=complaint):
+            run.run("train")
+        run.set(train={f"{part}_from": checkpoint("whisper")})
+    assert run.run("train").summary()["steps"] > 0
+
+
+def test_weights_that_do_not_fit_are_refused_not_replaced_by_random_ones(workspace, checkpoint):
+    with pytest.raises(UserError, match="do not fit its configuration"):
+        workspace("hubert", config_from=checkpoint("wavlm")).run("train")
+
+
+@pytest.mark.parametrize(
+    ("kind", "train", "message"),
+    [
+        ("w2v-bert", {"epochs": 0}, "cannot transcribe until it is trained"),
+        ("hubert", {"method": "full", "vocabulary": "extend"}, "needs a trained CTC output layer"),
+        ("whisper", {"layers": 9}, "Use 1 to 2"),
+        ("whisper", {"method": "full", "whisper_language": "xx"}, "Use one of: de, en"),
+        ("whisper", {"precision": "fp16"}, "needs a GPU"),
+        ("whisper", {"min_label_length": 99}, "24 with fewer labels"),
+    ],
+)
+def test_an_impossible_request_says_what_to_do(kind, train, message, workspace):
+    with pytest.raises(UserError, match=message):
+        workspace(kind, **train).run("train")

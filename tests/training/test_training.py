@@ -1,0 +1,190 @@
+import itertools
+import random
+
+import pytest
+import soundfile
+import torch
+
+from allograph.errors import UserError
+from allograph.models import encoders, whisper_passes
+from allograph.training.batching import Plan, divide
+from allograph.training.examples import Example
+from allograph.training.learning import why_nothing_was_learnt
+from allograph.training.optimizers import Bf16AdamW, build_optimizer, lr_share
+from tests import tiny
+from tests.workspace import PREPARE, Workspace
+
+
+def examples(count=200):
+    chance = random.Random(0)
+    return [Example(index, chance.uniform(1, 15), [1], {1.0: 50}) for index in range(count)]
+
+
+def test_each_epoch_has_every_clip_once_with_little_padding_and_the_longest_batch_first():
+    plan = Plan(examples(), 40, None, seed=0)
+    for number in range(3):
+        updates = [[pick.example for pick in update] for update in plan.epoch(number)]
+        assert sorted(example.index for update in updates for example in update) == list(range(200))
+        padded = [len(update) * max(example.seconds for example in update) for update in updates]
+        assert max(padded) < 40 * 1.25
+        assert sum(padded) < 1.12 * sum(example.seconds for example in plan.examples)
+    assert plan.epoch(0)[0][0].example.seconds == max(example.seconds for example in plan.examples)
+    assert plan.epoch(1) == plan.epoch(1) != plan.epoch(2)
+
+
+@pytest.mark.parametrize(("clips", "parts"), [(1, 4), (7, 3), (8, 4)])
+def test_an_update_is_divided_without_repeats(clips, parts):
+    assert list(itertools.chain.from_iterable(divide(range(clips), parts))) == list(range(clips))
+
+
+def test_the_rate_warms_up_and_decays_linearly():
+    assert [lr_share(step, 2, 6) for step in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
+
+
+def test_biases_and_norms_do_not_decay(checkpoint):
+    from allograph.models.checkpoint import find_checkpoint
+    from allograph.models.recipe import resolve_recipe
+    from allograph.settings.train import TrainSettings
+    from tests.models.test_tuned_paths import built
+
+    model, settings = built(checkpoint("xls-r")), TrainSettings(method="full")
+    recipe = resolve_recipe(settings, find_checkpoint(str(checkpoint("xls-r")), settings), "fp32")
+    groups = build_optimizer(model, recipe, fused=False).param_groups
+    decaying = {id(weight) for group in groups if group["weight_decay"] for weight in group["params"]}
+    names = {name for name, weight in model.named_parameters() if id(weight) in decaying}
+    assert "network.lm_head.weight" in names
+    assert not [name for name in names if "bias" in name or "norm" in name]
+
+
+def test_bf16_moments_follow_adamw():
+    torch.manual_seed(0)
+    weights = [torch.nn.Parameter(torch.ones(50)) for _ in range(2)]
+    optimizers = [kind([w], 0.01, (0.9, 0.98)) for kind, w in zip((torch.optim.AdamW, Bf16AdamW), weights, strict=True)]
+    for gradient in torch.randn(60, 50) + 0.5:
+        for weight, optimizer in zip(weights, optimizers, strict=True):
+            weight.grad = gradient.clone()
+            optimizer.step()
+    torch.testing.assert_close(*weights, atol=5e-3, rtol=0)
+    assert optimizers[1].state[weights[1]]["exp_avg_sq"].dtype == torch.bfloat16
+
+
+def test_early_stopping_keeps_the_best_model_not_the_last(workspace, monkeypatch):
+    from allograph.training import loop
+
+    # A rate that leaps after 60 steps ruins what was learnt.
+    monkeypatch.setattr(loop, "lr_share", lambda step, *_: 1 if step < 60 else 1000)
+    run = workspace("wav2vec2", epochs=20, batch_size=2, eval_steps=30, patience=2, best_by="loss")
+    summary = run.run("train", "evaluate").summary()
+    assert (summary["best_step"], summary["steps"]) == (60, 120)
+    assert run.metrics()["valid"]["cer"] == pytest.approx(run.curve()[1]["valid_cer"], abs=1e-4)
+    assert run.curve()[-1]["valid_cer"] > run.curve()[1]["valid_cer"]
+
+
+def test_a_run_that_learnt_nothing_is_flagged_in_log_metrics_and_report(workspace, capsys):
+    run = workspace("wav2vec2", lr=1e-9).run("train", "evaluate", "report")
+    assert "has learnt nothing" in capsys.readouterr().err
+    assert '"learned": false' in (run.paths.reports / "metrics.json").read_text()
+    assert "learnt nothing" in (run.paths.reports / "report.md").read_text()
+
+
+def test_a_plateau_and_chance_are_flagged_although_the_output_is_not_blank():
+    chance = random.Random(0)
+    references, noise = (["".join(chance.choices("abcdefgh", k=30)) for _ in range(21)] for _ in range(2))
+    labels = [list(text.encode()) for text in references]
+    assert "plateau" in why_nothing_was_learnt(2.0, labels, references, noise)
+    assert "chance" in why_nothing_was_learnt(0.01, labels, references, noise)
+    half_right = [right[:15] + wrong[15:] for right, wrong in zip(references, noise, strict=True)]
+    assert why_nothing_was_learnt(0.5, labels, references, half_right) is None
+
+
+def test_clips_that_cannot_be_trained_on_are_counted_but_every_test_clip_is_scored(tmp_path, checkpoint):
+    corpus = tiny.save_corpus(tmp_path / "corpus")
+    soundfile.write(corpus / "long.wav", tiny.tones("abcd " * 50), 16000)
+    soundfile.write(corpus / "longer.wav", tiny.tones("dcba " * 52), 16000)
+    soundfile.write(corpus / "wordy.wav", tiny.tones("ab"), 16000)
+    with (corpus / "manifest.tsv").open("a", encoding="utf-8") as file:
+        file.write(
+            f"long.wav\tabcd\ta\ttrain\nwordy.wav\t{'ab' * 40}\ta\ttrain\nlonger.wav\t{'dcbaž ' * 52}\tb\ttest\n"
+        )
+    run = Workspace(tmp_path / "run", corpus=corpus, model=checkpoint("whisper"), train={"method": "full", "epochs": 1})
+    run.run(*PREPARE, "train", "evaluate")
+    assert run.summary()["left_out"] == {"longer than Whisper's 30 s": 1, "more tokens than Whisper can write": 1}
+    assert run.metrics()["test"]["clips"] == 6
+    assert any("ž" in row["reference"] for row in run.predictions())
+    assert run.set(train={"method": "probe"}).run("train").summary()["left_out"] == {"more labels than frames": 1}
+
+
+def test_another_seed_or_script_needs_no_encoder_pass_and_no_untrained_pass(workspace, monkeypatch):
+    run = workspace("whisper").set(lang="ru", evaluate={"untrained": True}).run("convert", "train", "evaluate")
+    before = run.predictions()
+    monkeypatch.setattr(encoders.FrozenEncoder, "__init__", None)
+    monkeypatch.setattr(whisper_passes, "encode", None)
+    run.set(seed=1, train={"lr": 1e-3}).run("train", "evaluate")
+    assert [row["untrained"] for row in run.predictions()] == [row["untrained"] for row in before]
+    assert "cer_untrained" in run.set(script="roman").run("convert", "vocab", "train", "evaluate").metrics()["test"]
+
+
+@pytest.mark.parametrize(("kind", "lang"), [("whisper", "kab"), ("wav2vec2", "en"), ("hubert", "en")])
+def test_there_is_no_untrained_score_for_text_that_the_model_cannot_write(kind, lang, workspace):
+    run = workspace(kind).set(lang=lang, evaluate={"untrained": True}).run("train", "evaluate")
+    assert "cer_untrained" not in run.metrics()["test"]
+
+
+def test_the_untrained_score_is_that_of_the_checkpoint_evaluated_alone(workspace):
+    beside = workspace("whisper").set(evaluate={"untrained": True}).run("train", "evaluate")
+    alone = workspace("whisper", epochs=0).run("train", "evaluate", "report")
+    assert beside.metrics()["test"]["cer_untrained"] == alone.metrics()["test"]["cer"]
+
+
+def test_a_damaged_feature_file_is_computed_again(workspace, tmp_path):
+    first = workspace("wav2vec2").run("train")
+    for number, path in enumerate(sorted(tmp_path.glob("cache/features/*/*/*.npy"))[:9]):
+        path.write_bytes(path.read_bytes()[: number * 40])
+    assert workspace("wav2vec2").run("train").curve() == first.curve()
+
+
+def test_the_language_model_changes_only_its_own_scores_and_refuses_test_sentences(workspace, tmp_path):
+    run = workspace("wav2vec2", epochs=3).run("train", "evaluate")
+    before = run.metrics()["test"]
+    after = run.set(evaluate={"lm_bonus": -50.0}).run("evaluate").metrics()["test"]
+    assert after["cer"] == before["cer"]
+    assert after["cer_lm"] > before["cer_lm"]
+    assert "cer_lm" not in run.set(evaluate={"lm_order": 0}).run("evaluate").metrics()["test"]
+
+    (tmp_path / "extra.txt").write_text(f"zzz\n\n{run.predictions()[-1]['reference'].upper()}!\n", encoding="utf-8")
+    with pytest.raises(UserError, match=r"extra.txt, line 3: this holds the sentence of \w+ clip"):
+        run.set(evaluate={"lm_order": 3, "lm_text": tmp_path / "extra.txt"}).run("evaluate")
+
+
+def test_a_test_sentence_is_found_inside_wrapped_extra_text(tmp_path):
+    from allograph.settings.params import Params
+    from allograph.text.references import Reference
+    from allograph.training.lm_text import lm_sentences
+
+    sentence = "the ferry leaves at dawn on most days"
+    references = [Reference("a", "test", sentence, sentence), Reference("b", "test", "no", "no")]
+    references += [Reference("c", "train", "no", "no"), Reference("d", "train", "yes", "yes")]
+    params = Params(evaluate={"lm_text": str(tmp_path / "extra.txt")})
+    (tmp_path / "extra.txt").write_text("No, the ferry leaves at noon.\n")
+    assert lm_sentences(params, references) == ["yes", "no the ferry leaves at noon"]
+    (tmp_path / "extra.txt").write_text("I know. The ferry leaves at\ndawn on most days, he said.\n")
+    with pytest.raises(UserError, match="line 2"):
+        lm_sentences(params, references)
+
+
+def test_tensorboard_and_wandb_get_losses_norms_and_predictions(workspace, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    from tests.workspace import finished
+
+    run = workspace("xls-r", method="full", head_steps=0, batch_size=2, trackers=["tensorboard", "wandb"])
+    private = {f"WANDB_{kind}_DIR": str(tmp_path / "wandb") for kind in ("CONFIG", "CACHE", "DATA")}
+    finished(run.start("-m", "stages.train", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **private))
+    events = EventAccumulator(str(next(tmp_path.glob("logs/**/events.out*")))).Reload()
+    names = ["train/loss", "train/lr", "valid/cer", "parameter_norm/all", "gradient_norm/wav2vec2.encoder.layers.1"]
+    assert set(names) <= set(events.Tags()["scalars"])
+    assert events.Scalars("valid/cer")[0].value == pytest.approx(run.curve()[0]["valid_cer"], abs=1e-4)
+    assert "predictions/text_summary" in events.Tags()["tensors"]
+    offline = next(tmp_path.glob("logs/wandb/offline-run*"))
+    assert all(name.encode() in next(offline.glob("*.wandb")).read_bytes() for name in names)
+    assert list(offline.glob("**/predictions*.table.json"))

@@ -1,0 +1,80 @@
+"""The part of the report that says where one split's errors are."""
+
+from collections.abc import Iterator
+
+from allograph.reporting.blocks import Block, Example, Examples, Figure, Heading, Paragraph, Private, Table
+from allograph.reporting.breakdown import by_length, by_speaker, example_clips
+from allograph.reporting.figures import errors_figure
+from allograph.reporting.results import Split
+from allograph.reporting.wording import ABSENT, character, duration, number, span
+from allograph.scoring.alignment import align, confusions
+
+SPEAKERS_SHOWN = 12
+CONFUSIONS_SHOWN = 12
+LONGEST_NAME = 24
+
+
+def errors_section(split: Split, figure_name: str) -> Iterator[Block | Private]:
+    if "cer" not in split.scores:
+        return
+    speakers = by_speaker(split)
+    yield Heading(f"Errors on {split.name}")
+    yield Figure(figure_name, "CER by clip length and by speaker", errors_figure(split, speakers))
+
+    yield Heading("By clip length", 3)
+    yield Table(
+        ["Length", "Clips", "CER", "95% interval"],
+        [
+            [band.name, band.clips, number(band.cer), span(*band.interval) if band.interval else ABSENT]
+            for band in by_length(split)
+        ],
+    )
+
+    yield Heading("By speaker", 3)
+    shown = list(enumerate(speakers, 1))
+    if len(shown) > SPEAKERS_SHOWN:
+        shown = shown[: SPEAKERS_SHOWN // 2] + shown[-SPEAKERS_SHOWN // 2 :]
+        yield Paragraph(f"The worst and the best of {len(speakers):,} speakers.")
+    if shown:
+        header = ["Speaker", "Clips", "Speech", "CER"]
+        figures = [[part.clips, duration(part.seconds), number(part.cer)] for _, part in shown]
+        yield Private(
+            [Table(header, [[_cut(part.name), *row] for (_, part), row in zip(shown, figures, strict=True)])],
+            instead=[Table(header, [[rank, *row] for (rank, _), row in zip(shown, figures, strict=True)])],
+        )
+    else:
+        yield Paragraph("The corpus names no speakers.")
+
+    note = "Transcripts are only in report.html, which stays out of git, because `report.transcripts` is false."
+    yield Private([*_confusions(split), *_examples(split)], instead=[Paragraph(note)])
+
+
+def _cut(name: str) -> str:
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def _confusions(split: Split) -> Iterator[Block]:
+    found = confusions((row["reference"], row["hypothesis"]) for row in split.rows)
+    total = sum(count for _, count in found)
+    if found:
+        yield Heading("Most confused characters", 3)
+        yield Table(
+            ["Reference", "Hypothesis", "Times", "Share of errors"],
+            [[*map(character, piece), count, f"{count / total:.1%}"] for piece, count in found[:CONFUSIONS_SHOWN]],
+            labels=2,
+        )
+
+
+def _examples(split: Split) -> Iterator[Block]:
+    examples = []
+    for kind, clip in example_clips(split):
+        row = split.rows[clip]
+        caption = f"CER {number(split.edits['cer'][clip].rate)}, {row['seconds']:.1f} s"
+        examples.append(Example(kind, row["id"], caption, align(row["reference"], row["hypothesis"])))
+    yield Heading("Best, typical and worst clips", 3)
+    yield Paragraph(
+        "The reference is above the hypothesis. Differences are marked by whole letters or syllables, while CER counts "
+        "code points. In report.html the clips can be played."
+    )
+    yield Examples(examples)

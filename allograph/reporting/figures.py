@@ -1,0 +1,103 @@
+"""The report's figures. They hold no text of the user's, since matplotlib's own font lacks most scripts."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from allograph.reporting.breakdown import Part
+from allograph.reporting.results import Split
+
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6e7781"
+
+# Starting from "default" keeps a user's matplotlibrc from changing a committed file.
+_styled = matplotlib.style.context(
+    [
+        "default",
+        {
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlelocation": "left",
+            "axes.titlesize": 10,
+            "font.size": 9,
+            "grid.color": "#e6e9ed",
+            "legend.frameon": False,
+            "text.parse_math": False,
+        },
+    ]
+)
+
+
+@_styled
+def curves_figure(curves: Sequence[Mapping[str, str]], best_step: int) -> bytes:
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    loss, error = figure.subplots(1, 2)
+    for axes, title, lines in (
+        (loss, "Loss", {"train_loss": ("train", GREY), "valid_loss": ("valid", BLUE)}),
+        (error, "Error rate on valid", {"valid_cer": ("CER", BLUE), "valid_wer": ("WER", ORANGE)}),
+    ):
+        for column, (label, colour) in lines.items():
+            points = [(int(row["step"]), float(row[column])) for row in curves if row.get(column)]
+            if points := [point for point in points if math.isfinite(point[1])]:
+                axes.plot(*zip(*points, strict=True), ".-", color=colour, label=label)
+        axes.axvline(best_step, color=GREY, linestyle=":", label="model kept")
+        axes.set(title=title, xlabel="Step", ylim=(0, axes.get_ylim()[1] * 1.03))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.legend()
+    return _png(figure)
+
+
+@_styled
+def scores_figure(splits: Sequence[Split]) -> bytes:
+    figure = Figure(figsize=(9, 1.1 + 0.4 * len(splits)), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, metric in zip(panels, ("cer", "wer"), strict=True):
+        for place, scores in enumerate(split.scores for split in splits):
+            if metric in scores:
+                axes.plot(scores[metric], place, "o", color=BLUE, label="this model")
+            if f"{metric}_low" in scores:
+                axes.plot([scores[f"{metric}_low"], scores[f"{metric}_high"]], [place, place], "|-", color=BLUE)
+            if f"{metric}_untrained" in scores:
+                axes.plot(scores[f"{metric}_untrained"], place, "D", color=ORANGE, mfc="none", label="before training")
+        axes.set(title=f"{metric.upper()}, with 95% interval", xlim=(0, axes.get_xlim()[1] * 1.05))
+    names = [split.name if split.name.isascii() else f"split {place}" for place, split in enumerate(splits, 1)]
+    panels[0].set(yticks=range(len(splits)), yticklabels=names, ylim=(len(splits) - 0.5, -0.5))
+    handles, labels = panels[0].get_legend_handles_labels()
+    if len(legend := dict(zip(labels, handles, strict=True))) > 1:
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=2)
+    return _png(figure)
+
+
+@_styled
+def errors_figure(split: Split, speakers: Sequence[Part]) -> bytes:
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    panels = figure.subplots(1, 2 if len(speakers) > 1 else 1, squeeze=False)[0]
+    points = [(row["seconds"], clip.rate) for row, clip in zip(split.rows, split.edits["cer"], strict=True)]
+    seconds, rates = zip(*(point for point in points if point[1] is not None), strict=True)
+    panels[0].plot(seconds, rates, "o", color=BLUE, markersize=4, markeredgewidth=0, alpha=0.6, clip_on=False)
+    panels[0].set(title="CER of each clip", xlabel="Clip length (seconds)")
+    if len(speakers) > 1:
+        minutes, rates = [speaker.seconds / 60 for speaker in speakers], tuple(speaker.cer for speaker in speakers)
+        panels[1].plot(minutes, rates, "o", color=BLUE, markersize=6, markeredgewidth=0, alpha=0.7, clip_on=False)
+        panels[1].set(title="CER of each speaker", xlabel="Speech (minutes)", xlim=(0, max(minutes) * 1.1))
+    for axes in panels:
+        _mark_overall(axes, split.scores["cer"])
+    return _png(figure)
+
+
+def _mark_overall(axes: Axes, cer: float) -> None:
+    axes.axhline(cer, color=ORANGE, linewidth=1, label="all clips")
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
+    axes.legend(loc="upper right")
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    return buffer.getvalue()

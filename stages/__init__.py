@@ -1,0 +1,1 @@
+"""The seven stages of dvc.yaml. Run one by hand with `python -m stages.NAME`."""

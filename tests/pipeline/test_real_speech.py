@@ -1,0 +1,46 @@
+"""Real weights on real speech."""
+
+import transformers
+
+import allograph
+from allograph.corpus.clips import read_clips
+from allograph.corpus.prepared import PreparedAudio
+from tests.workspace import PREPARE, Workspace
+
+
+def test_the_default_probe_learns_czech(shared, tmp_path):
+    run = Workspace(tmp_path, lang="cs", corpus=shared / "speech/cs-fillets/split.tsv")
+    run.set(train={"epochs": 6, "speeds": [1.0]}, evaluate={"untrained": False}).run(
+        *PREPARE, "train", "evaluate", "report"
+    )
+    scores = run.metrics()["valid"]
+    assert scores["cer_lm"] < scores["cer"] < 0.35
+    assert run.summary()["learned"]
+    assert run.summary()["revision"] == "e37978b90ca9030d5170a5c07aadb050351a65bb"
+
+    model, paths = allograph.load(run.paths.model), {clip.id: clip.path for clip in read_clips(run.paths.corpus)}
+    for row in run.predictions()[:3]:
+        assert model.transcribe(run.paths.corpus / paths[row["id"]]) == row["hypothesis"]
+
+
+def test_a_published_model_and_its_extended_vocabulary_transcribe_as_stock_transformers(shared, tmp_path):
+    name, clips = "facebook/wav2vec2-base-960h", sorted((shared / "speech/en-librispeech/clips").iterdir())[:3]
+    (tmp_path / "m.tsv").write_text(
+        "path\ttext\tsplit\n"
+        + "".join(
+            f"{clip}\t{text}\t{split}\n"
+            for clip, text, split in zip(clips, ["我们 go", "a", "b"], ["train", "valid", "test"], strict=True)
+        ),
+        encoding="utf-8",
+    )
+    run = Workspace(tmp_path, corpus=tmp_path / "m.tsv", model=name)
+    run.set(train={"method": "full", "vocabulary": "extend", "epochs": 0}).run(*PREPARE, "train", "evaluate")
+    assert transformers.AutoConfig.from_pretrained(run.paths.model).vocab_size == 34
+
+    stock, audio = (
+        transformers.pipeline("automatic-speech-recognition", name, device="cpu"),
+        PreparedAudio(run.paths.audio),
+    )
+    for row in run.predictions():
+        assert len(row["hypothesis"]) > 20
+        assert row["hypothesis"] == stock(audio.waveform(audio.ids.index(row["id"])))["text"].lower()

@@ -1,0 +1,1 @@
+"""Many runs from one card, and the report that compares them."""

@@ -1,0 +1,86 @@
+"""Read from the repository's dvc.yaml what each of the seven stages runs, watches and writes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from allograph.errors import UserError
+from allograph.run import Paths
+from allograph.settings.params import Params
+from allograph.settings.yaml12 import read_yaml
+
+STAGES = ("download", "convert", "vocab", "preprocess", "train", "evaluate", "report")
+VARIABLE = re.compile(r"\$\{\s*([\w.]+)\s*\}")
+
+_FOLDERS = {field.name: getattr(Paths, field.name) for field in fields(Paths)}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    command: str
+    params: list[str]
+    inputs: list[tuple[str, str]]
+    """What it reads of earlier stages' outputs: the field of `Paths`, and the path as dvc.yaml has it."""
+    named: list[str]
+    """Dependencies that a setting names, such as `${corpus}`."""
+    code: list[str]
+    """Every other dependency."""
+    outputs: list[str]
+    """Fields of `Paths`."""
+
+
+@dataclass(frozen=True)
+class Template:
+    stages: list[Stage]
+    refreshers: list[str]
+    """Commands of always-changed stages that write one of the code dependencies."""
+
+
+def read_template(path: Path) -> Template:
+    defined = read_yaml(path).get("stages")
+    if not isinstance(defined, dict):
+        raise UserError(f"{path} has no stages. Run the study from the root of an allograph repository.")
+    stages = [_stage(name, defined.get(name), path) for name in STAGES]
+    written: set[str] = set()
+    for stage in stages:
+        if unknown := [dep for folder, dep in stage.inputs if folder not in written]:
+            raise UserError(f"{path}: {stage.name} reads {unknown[0]}, which no earlier stage writes. Correct it.")
+        written.update(stage.outputs)
+    code = {dep for stage in stages for dep in stage.code}
+    others = [body for name, body in defined.items() if name not in STAGES and isinstance(body, dict)]
+    refreshers = [_command(body) for body in others if body.get("always_changed") and code & set(_outputs(body))]
+    return Template(stages, refreshers)
+
+
+def folder_of(path: str) -> str | None:
+    return next((name for name, folder in _FOLDERS.items() if Path(path).is_relative_to(folder)), None)
+
+
+def _stage(name: str, body: Any, path: Path) -> Stage:
+    if not isinstance(body, dict) or "cmd" not in body:
+        raise UserError(f'{path} has no plain stage "{name}", which a study needs. Restore it from git.')
+    params, deps = body.get("params", []), body.get("deps", [])
+    if odd := [key for key in params if not isinstance(key, str) or key.partition(".")[0] not in Params.model_fields]:
+        raise UserError(f"{path}: {name} watches {odd[0]}, but a study can follow only keys of params.yaml. Remove it.")
+    return Stage(
+        name=name,
+        command=_command(body),
+        params=params,
+        inputs=[(folder, dep) for dep in deps if (folder := folder_of(dep))],
+        named=[dep for dep in deps if VARIABLE.search(dep)],
+        code=[dep for dep in deps if not VARIABLE.search(dep) and not folder_of(dep)],
+        outputs=list(dict.fromkeys(filter(None, map(folder_of, _outputs(body))))),
+    )
+
+
+def _command(body: dict[str, Any]) -> str:
+    return " && ".join(body["cmd"]) if isinstance(body["cmd"], list) else body["cmd"].strip()
+
+
+def _outputs(body: dict[str, Any]) -> Iterable[str]:
+    for kind in ("outs", "metrics", "plots"):
+        for entry in body.get(kind, []):
+            yield from [entry] if isinstance(entry, str) else entry

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from allograph.cli import main
+from tests.corpus.kit import manifest, write
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    path = manifest(tmp_path / "corpus", 20, speakers=2, seconds=1)
+    text = path.read_text(encoding="utf-8")
+    for number in reversed(range(20)):
+        said = {0: "мaма", 1: "мама мыла раму " * 9 + "\x1b[2J", 2: "ёж 5"}.get(number, "рама" + "мл"[number % 2] * 2)
+        text = text.replace(f"sentence {number}", said)
+    (path.parent / "clips/19.wav").unlink()
+    return write(path, text).parent
+
+
+def test_json_gives_what_download_would_keep(corpus, capsys):
+    assert main(["check", str(corpus), "--lang", "ru", "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert [facts[key] for key in ("clips", "seconds", "speakers", "dropped")] == [19, 19, 2, {"missing audio": 1}]
+    assert {"a", "5"} <= set(facts["foreign"]) and "ё" not in facts["foreign"]
+    assert "ё" in facts["rare"] and "м" not in facts["rare"]
+    assert [clip["id"] for clip in facts["implausible"]] == ["1"]
+
+
+def test_the_page_names_each_problem_and_writes_nothing(corpus, capsys):
+    before = sorted(corpus.parent.rglob("*"))
+    main(["check", str(corpus), "--lang", "ru"])
+    page = capsys.readouterr().out
+    for part in (
+        "19 kept of 20",
+        "U+0061 latin small letter a",
+        "line 21: clips/19.wav does not exist",
+        "train and test",
+    ):
+        assert part in page
+    assert sorted(corpus.parent.rglob("*")) == before
+
+
+def test_control_characters_do_not_reach_the_terminal(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["check", str(write(tmp_path / "m.tsv", "path\ttext\n\x1b[2Ja.wav\ta\n")), "--lang", "en"])
+    assert "\\x1b[2Ja.wav" in capsys.readouterr().out
+
+
+def test_settings_can_come_from_a_params_file(corpus, tmp_path, capsys):
+    params = write(tmp_path / "params.yaml", "data: {train_clips: 3}")
+    main(["check", str(corpus), "--lang", "ru", "--params", str(params), "--json"])
+    assert json.loads(capsys.readouterr().out)["splits"]["train"]["clips"] == 3
+
+
+def test_a_corpus_that_download_would_refuse_is_described_and_fails(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="max_unreadable"):
+        main(["check", str(write(tmp_path / "m.tsv", "path\ttext\na.wav\ta\n")), "--lang", "en", "--json"])
+    assert json.loads(capsys.readouterr().out)["dropped"] == {"missing audio": 1}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 # DVC runs each stage as `python -m stages.NAME`, so the environment has to be first on the path.
 ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH"
 
-.PHONY: run test lint generated test-xla benchmark .venv
+.PHONY: run test lint generated test-gpu test-xla benchmark .venv
 
 run: .venv .git
 	$(ACTIVE) dvc repro
@@ -43,6 +43,10 @@ benchmark: .venv
 	git add -A
 	git -c user.name="$$(git config user.name || echo allograph)" \
 	    -c user.email="$$(git config user.email || echo allograph@localhost)" commit -qm "Start from a source archive"
+
+test-gpu: .venv/dev-installed
+	$(ACTIVE) python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "PyTorch finds no CUDA device.")'
+	$(ACTIVE) OMP_NUM_THREADS=1 pytest --gpu -n 4 tests/training/test_gpu.py tests/models/test_families.py
 
 # torch-xla needs an older torch, so it has an environment of its own.
 test-xla: .venv-xla/installed

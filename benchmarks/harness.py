@@ -30,10 +30,15 @@ class Cost(NamedTuple):
 
 
 def machine() -> str:
+    import torch
+
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name = re.search(r"model name\s*: (.*)", info)
     threads = os.environ.get("OMP_NUM_THREADS", os.cpu_count())
-    return f"{name[1] if name else platform.processor()}, {threads} threads, {'' if 'bf16' in info else 'no '}bf16"
+    cpu = f"{name[1] if name else platform.processor()}, {threads} threads"
+    if torch.cuda.is_available():
+        return f"{torch.cuda.get_device_name()}, torch {torch.__version__}, with {cpu}"
+    return f"{cpu}, {'' if 'bf16' in info else 'no '}bf16"
 
 
 def measure(command: Sequence[str], folder: Path, **variables: str) -> Cost:

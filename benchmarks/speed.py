@@ -35,12 +35,13 @@ def train(folder: Path, params: dict[str, Any], side: str) -> dict[str, Any]:
 def side_by_side(folder: Path, params: dict[str, Any]) -> list[dict[str, Any]]:
     stock, ours = (train(folder, params, side) for side in SIDES)
     heard = ours["audio_seconds"] * params["train"]["epochs"]
+    on_gpu = f", and {ours['gpu_gb']:.1f} against {stock['gpu_gb']:.1f} on the GPU" if ours["gpu_gb"] else ""
     print(
-        f"{params['model']}, {params['train']['precision']}, {params['train']['epochs']} epochs: "
+        f"{Path(params['model']).name}, {params['train']['precision']}, {params['train']['epochs']} epochs: "
         f"{heard / ours['step_seconds']:.1f} against {heard / stock['step_seconds']:.1f} audio seconds a second, "
         f"{stock['step_seconds'] / ours['step_seconds']:.2f}x; whole stage {ours['cost'].seconds:.0f} against "
         f"{stock['cost'].seconds:.0f} s, {stock['cost'].seconds / ours['cost'].seconds:.2f}x; "
-        f"{ours['cost'].peak_gb:.1f} against {stock['cost'].peak_gb:.1f} GB",
+        f"{ours['cost'].peak_gb:.1f} against {stock['cost'].peak_gb:.1f} GB{on_gpu}",
         flush=True,
     )
     return [stock, ours]

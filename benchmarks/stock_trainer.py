@@ -137,7 +137,7 @@ def main() -> None:
             per_device_train_batch_size=params.train.batch_size,
             optim="adamw_torch_fused",
             bf16=recipe.precision == "bf16",
-            use_cpu=True,
+            use_cpu=not torch.cuda.is_available(),
             eval_strategy="epoch",
             save_strategy="epoch",
             save_total_limit=1,
@@ -157,6 +157,7 @@ def main() -> None:
     parts["model"].save_pretrained("stock-model")
     parts["processor"].save_pretrained("stock-model")
     timings = {"step_seconds": clock.step_seconds + feature_seconds, "validations": clock.validations}
+    timings["gpu_gb"] = torch.cuda.max_memory_allocated() / 1e9
     Path("timings.json").write_text(json.dumps(timings), encoding="utf-8")
 
 

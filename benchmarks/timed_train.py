@@ -12,6 +12,8 @@ from stages.train import main
 
 if __name__ == "__main__":
     quiet_libraries()
+    import torch
+
     from allograph.models.feature_cache import FeatureCache
     from allograph.training.loop import Loop
 
@@ -35,4 +37,5 @@ if __name__ == "__main__":
     FeatureCache.fill = timed(FeatureCache.fill, "step_seconds", "feature_seconds")
     Loop._step, Loop._record = timed(Loop._step, "step_seconds"), record
     run_stage(main)
+    timings["gpu_gb"] = torch.cuda.max_memory_allocated() / 1e9
     Path("timings.json").write_text(json.dumps(timings), encoding="utf-8")

@@ -16,6 +16,16 @@ os.environ["ALLOGRAPH_LAUNCHED"] = "1"
 quiet_libraries()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="use the GPU, which is otherwise hidden")
+
+
+def pytest_configure(config):
+    # Many tests expect the same bits from two runs, which only a CPU gives.
+    if not config.getoption("gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real speech and text, kept beside the repository because their licences differ from ours."""

@@ -158,10 +158,15 @@ def test_weights_that_do_not_fit_are_refused_not_replaced_by_random_ones(workspa
         ("hubert", {"method": "full", "vocabulary": "extend"}, "needs a trained CTC output layer"),
         ("whisper", {"layers": 9}, "Use 1 to 2"),
         ("whisper", {"method": "full", "whisper_language": "xx"}, "Use one of: de, en"),
-        ("whisper", {"precision": "fp16"}, "needs a GPU"),
         ("whisper", {"min_label_length": 99}, "24 with fewer labels"),
     ],
 )
 def test_an_impossible_request_says_what_to_do(kind, train, message, workspace):
     with pytest.raises(UserError, match=message):
         workspace(kind, **train).run("train")
+
+
+def test_fp16_is_refused_on_a_cpu(workspace, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
+    with pytest.raises(UserError, match="needs a GPU"):
+        workspace("whisper", precision="fp16").run("train")

@@ -16,6 +16,8 @@ CASES = [
     ("wav2vec2", {"method": "full", "head_steps": 2}),
     ("whisper", {"method": "full"}),
 ]
+TORCHRUN = ["-m", "torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+TORCHRUN += ["--local-addr=127.0.0.1"]
 
 
 def assert_same_training(left, right):
@@ -105,8 +107,7 @@ run_stage(main)
 def test_fsdp_takes_the_same_steps_and_resumes(kind, train, workspace):
     one, sharded = workspace(kind, **PLAIN | train).run("train"), workspace(kind, **PLAIN | train)
     (sharded.folder / "sharded.py").write_text(SHARDED)
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "sharded.py"]
+    torchrun = [*TORCHRUN, "--nproc-per-node=2", "sharded.py"]
     stopped = sharded.start(*torchrun, STOP="1").communicate(timeout=300)[0]
     assert "Stopped at step 4 of 5" in stopped, stopped
     assert "Continuing from step 4" in finished(sharded.start(*torchrun))

@@ -1,0 +1,139 @@
+"""Training on a real CUDA device: `make test-gpu`."""
+
+import pytest
+import torch
+
+import allograph
+from allograph.errors import UserError
+from allograph.training import stepper
+from tests import tiny
+from tests.training.test_processes import CASES, PLAIN, TORCHRUN
+from tests.training.test_resume import NOISY, fail_at_step
+from tests.workspace import finished
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and `make test-gpu`")
+
+# NCCL refuses two processes on one GPU, so with `gloo` they exchange their CUDA tensors through the host.
+LAUNCHED = """
+import os, sys, torch
+from allograph.run import run_stage
+from allograph.training.stepper import Stepper
+from stages.train import main
+
+if os.environ.get("BACKEND") == "gloo":
+    os.environ["LOCAL_RANK"] = "0"
+    torch.distributed.init_process_group("gloo")
+
+def apply(self, lr, real=Stepper.apply):
+    print(type(self.wrapped).__name__, type(self.weights[0]).__name__, self.weights[0].device.type)
+    real(self, lr)
+
+Stepper.apply = apply
+run_stage(main)
+"""
+FSDP = """
+distributed_type: FSDP
+fsdp_config:
+  fsdp_version: 2
+  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
+  fsdp_reshard_after_forward: true
+  fsdp_cpu_ram_efficient_loading: false
+"""
+
+
+def on_cpu(monkeypatch, run, *stages):
+    with monkeypatch.context() as patch:
+        patch.setenv("ACCELERATE_USE_CPU", "true")
+        return run.run(*stages)
+
+
+def assert_same_losses(left, right, rel=1e-3):
+    for name in ("train_loss", "valid_loss"):
+        assert [row[name] for row in left.curve()] == pytest.approx([row[name] for row in right.curve()], rel=rel)
+
+
+@pytest.mark.parametrize("method", ["probe", "full", "lora"])
+@pytest.mark.parametrize("kind", tiny.KINDS)
+def test_a_gpu_takes_the_same_steps_as_a_cpu(kind, method, workspace, monkeypatch, tmp_path, capsys):
+    # w2v-BERT's convolutions have a dropout that no setting reaches, and the devices draw different numbers.
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda hidden, *_, **__: hidden)
+    monkeypatch.setattr("allograph.models.kernels.dropout", lambda hidden, *_: hidden)
+    train = PLAIN | {"method": method, "epochs": 2}
+    cpu = on_cpu(monkeypatch, workspace(kind, **train), "train")
+    assert "on cpu" in capsys.readouterr().err
+    monkeypatch.setenv("ALLOGRAPH_CACHE", str(tmp_path / "cold"))
+    gpu = workspace(kind, **train).run("train")
+    assert "on cuda" in capsys.readouterr().err
+    assert_same_losses(gpu, cpu)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("method", ["probe", "full", "lora"])
+@pytest.mark.parametrize("kind", tiny.KINDS)
+def test_half_precision_learns_as_fp32_does(kind, method, precision, workspace):
+    train = {"method": method, "epochs": 4, "lr": 2e-3, "batch_size": 3}
+    exact = workspace(kind, **train).run("train").curve()
+    half = workspace(kind, **train, precision=precision).run("train", "evaluate").curve()
+    gain = exact[0]["train_loss"] - exact[-1]["train_loss"]
+    assert half[0]["train_loss"] - half[-1]["train_loss"] > gain / 2 > 0
+
+
+@pytest.mark.parametrize(("kind", "train"), CASES)
+def test_a_model_from_a_gpu_gives_the_same_transcripts_on_a_cpu(kind, train, workspace, tone_corpus, monkeypatch):
+    run = workspace(kind, **train, precision="auto", epochs=10, lr=4e-3, batch_size=2).run("train", "evaluate")
+    assert run.summary()["settings"]["precision"] != "fp32"
+    scored = sorted(row["hypothesis"] for row in run.predictions() if row["split"] == "test")
+    assert any(scored)
+    for device in ("cuda", "cpu"):
+        monkeypatch.setattr("allograph.models.recognizer.best_device", lambda device=device: torch.device(device))
+        model = allograph.load(run.paths.model)
+        assert sorted(model.transcribe(tone_corpus / f"test{n}.wav") for n in range(5)) == scored
+
+
+@pytest.mark.parametrize(
+    ("kind", "train"),
+    [
+        ("wav2vec2", {"method": "probe", "precision": "fp16"}),
+        ("wav2vec2", {"method": "full", "head_steps": 3, "precision": "fp16", "optimizer_state": "bf16"}),
+        ("w2v-bert", {"method": "lora", "head_steps": 0, "precision": "bf16", "gradient_checkpointing": True}),
+        ("whisper", {"method": "full", "precision": "fp16", "optimizer": "adafactor", "accumulation": 2}),
+    ],
+)
+def test_a_stopped_run_resumes(kind, train, workspace, monkeypatch, capsys):
+    unbroken, run = workspace(kind, **NOISY, **train).run("train"), workspace(kind, **NOISY, **train)
+    with monkeypatch.context() as patch:
+        fail_at_step(patch, 5, MemoryError())
+        with pytest.raises(UserError):
+            run.run("train")
+    run.run("train")
+    assert "Continuing from step 4 " in capsys.readouterr().err
+    assert_same_losses(run, unbroken)
+
+
+def test_a_full_gpu_is_recognised(workspace, monkeypatch):
+    monkeypatch.setattr(stepper.Stepper, "clip", lambda _: torch.empty(2**42, dtype=torch.uint8, device="cuda"))
+    with pytest.raises(UserError, match="Out of memory"):
+        workspace("wav2vec2").run("train")
+
+
+@pytest.mark.parametrize(("backend", "count"), [("nccl", 1), ("gloo", 2)])
+@pytest.mark.parametrize(("kind", "train"), CASES)
+def test_data_parallel_takes_the_same_steps(kind, train, backend, count, workspace):
+    one, launched = workspace(kind, **PLAIN | train).run("train"), workspace(kind, **PLAIN | train)
+    (launched.folder / "launched.py").write_text(LAUNCHED)
+    output = finished(launched.start(*TORCHRUN, f"--nproc-per-node={count}", "launched.py", BACKEND=backend))
+    assert "DistributedDataParallel Parameter cuda" in output
+    assert_same_losses(launched, one)
+
+
+@pytest.mark.parametrize(("precision", "rel"), [("fp32", 1e-3), ("bf16", 2e-2), ("fp16", 2e-2)])
+@pytest.mark.parametrize(("kind", "train"), [*CASES, ("whisper", {"method": "lora"})])
+def test_fsdp_as_documented_takes_the_same_steps(kind, train, precision, rel, workspace, tmp_path):
+    train = PLAIN | train | {"precision": precision}
+    one, sharded = workspace(kind, **train).run("train"), workspace(kind, **train)
+    (sharded.folder / "launched.py").write_text(LAUNCHED)
+    config = tmp_path / "fsdp.yaml"
+    config.write_text(f"compute_environment: LOCAL_MACHINE\nnum_processes: 1\nmain_process_port: 0\n{FSDP}")
+    output = finished(sharded.start("-m", "accelerate.commands.launch", "--config_file", config, "launched.py"))
+    assert "DTensor cuda" in output
+    assert_same_losses(sharded, one, rel)

@@ -12,6 +12,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedTy
 
 from allograph.errors import UserError
 from allograph.models.feature_cache import FeatureCache
+from allograph.models.hardware import autocast
 from allograph.models.interface import Batch, SpeechModel, collate
 from allograph.models.recipe import Recipe
 from allograph.storage import digest
@@ -60,7 +61,10 @@ class Stepper:
         if self.sharded or processes.is_xla:
             self.model = copy.deepcopy(self.reader.cpu())
         self.model.fixed_shapes = processes.is_xla
-        if not self.sharded:
+        if self.sharded:
+            # Accelerate would round the weights and gradients, and skip autocast. This computes as one device does.
+            self.accelerator.state.fsdp_plugin.mixed_precision_policy = None
+        else:
             self.model.to(processes.device)
             self.model.retie()
         if processes.device.type == "cpu":
@@ -89,7 +93,8 @@ class Stepper:
         for number, picks in enumerate(mine, 1):
             waits = number < len(mine) and not self.sharded
             with self.accelerator.no_sync(self.wrapped) if waits else contextlib.nullcontext():
-                loss = self.wrapped(self._batch(picks, update[-1], shape).to(processes.device))
+                with autocast(processes.device, self.recipe.precision if self.sharded else "fp32"):
+                    loss = self.wrapped(self._batch(picks, update[-1], shape).to(processes.device))
                 self.accelerator.backward(loss * scale)
             total += loss.detach()
             self._end_graph()

@@ -89,6 +89,8 @@ real, apply = stepper.build_accelerator, stepper.Stepper.apply
 def build(recipe):
     accelerator = real(recipe)
     plugin = FullyShardedDataParallelPlugin(fsdp_version=2, auto_wrap_policy="transformer_based_wrap")
+    if recipe.precision != "fp32":
+        plugin.set_mixed_precision(recipe.precision)
     AcceleratorState._shared_state.update(distributed_type=DistributedType.FSDP, fsdp_plugin=plugin)
     return accelerator
 
@@ -111,4 +113,12 @@ def test_fsdp_takes_the_same_steps_and_resumes(kind, train, workspace):
     stopped = sharded.start(*torchrun, STOP="1").communicate(timeout=300)[0]
     assert "Stopped at step 4 of 5" in stopped, stopped
     assert "Continuing from step 4" in finished(sharded.start(*torchrun))
+    assert_same_training(sharded, one)
+
+
+def test_fsdp_in_bf16_computes_as_one_device_does(workspace):
+    train = PLAIN | {"method": "full", "precision": "bf16", "steps": 2}
+    one, sharded = workspace("whisper", **train).run("train"), workspace("whisper", **train)
+    (sharded.folder / "sharded.py").write_text(SHARDED)
+    finished(sharded.start(*TORCHRUN, "--nproc-per-node=1", "sharded.py"))
     assert_same_training(sharded, one)

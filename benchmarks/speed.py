@@ -47,6 +47,18 @@ def side_by_side(folder: Path, params: dict[str, Any]) -> list[dict[str, Any]]:
     return [stock, ours]
 
 
+def score_both(folder: Path, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The metrics of the two models last trained in `folder`, by the same evaluate stage."""
+    scores = {}
+    for side, changes, stages in (
+        ("ours", {}, ["evaluate"]),
+        ("stock", {"model": folder / "stock-model", "train": {"epochs": 0}}, ["train", "evaluate"]),
+    ):
+        run_stages(folder, folder / "cache", params | changes, stages)
+        scores[side] = read(folder / "data/eval/metrics.json")
+    return scores
+
+
 def whisper_tiny(folder: Path, precision: str) -> None:
     settings = {"method": "full", "epochs": 1, "batch_size": 8, "precision": precision}
     side_by_side(folder, CZECH | {"model": "openai/whisper-tiny", "train": settings})
@@ -59,15 +71,12 @@ def whisper_base(folder: Path, precision: str) -> None:
     print(f"  (seconds from raw audio, valid CER): ours {ours['curve']}, stock {stock['curve']}", flush=True)
     after, best = min(stock["curve"], key=lambda point: point[1])
     reached = next((seconds for seconds, cer in ours["curve"] if cer <= best), None)
-    for side, changes, stages in (
-        ("ours", {}, ["evaluate"]),
-        ("stock", {"model": folder / "stock-model", "train": {"epochs": 0}}, ["train", "evaluate"]),
-    ):
-        run_stages(folder, folder / "cache", params | changes, stages)
-        test = read(folder / "data/eval/metrics.json")["test"]
+    scores = score_both(folder, params)
+    for side, metrics in scores.items():
+        test = metrics["test"]
         print(f"  {side}: test CER {test['cer']} ({test['cer_low']} to {test['cer_high']}), padded to 30 s", flush=True)
     # A fault in the baseline's own validation would make its best score too easy to reach.
-    rescored = read(folder / "data/eval/metrics.json")["valid"]["cer"]
+    rescored = scores["stock"]["valid"]["cer"]
     if abs(best - rescored) > 0.05:
         sys.exit(f"The baseline gave its best model a valid CER of {best}, but evaluate gives it {rescored}.")
     print(f"  the stock recipe's best, {best}: " + (f"{after / reached:.1f}x sooner" if reached else "not reached"))

@@ -32,8 +32,11 @@ class Clock(transformers.TrainerCallback):
     def on_epoch_begin(self, *_: Any, **__: Any) -> None:
         self.since = time.perf_counter()
 
-    def on_epoch_end(self, *_: Any, **__: Any) -> None:
-        self.step_seconds += time.perf_counter() - self.since
+    on_save = on_epoch_begin
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        now = time.perf_counter()
+        self.step_seconds, self.since = self.step_seconds + now - self.since, now
 
     def on_evaluate(self, *_: Any, metrics: dict[str, float], **__: Any) -> None:
         self.validations.append({"at": time.time(), "cer": metrics["eval_cer"]})
@@ -128,6 +131,9 @@ def main() -> None:
             return transformers.trainer_pt_utils.LengthGroupedSampler(params.train.batch_size, lengths=lengths)
 
     clock = Clock()
+    schedule: dict[str, Any] = {"eval_strategy": "epoch", "save_strategy": "epoch"}
+    if steps := params.train.eval_steps:
+        schedule = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": steps, "save_steps": steps}
     with tempfile.TemporaryDirectory() as scratch:
         arguments = transformers.Seq2SeqTrainingArguments(
             scratch,
@@ -138,8 +144,7 @@ def main() -> None:
             optim="adamw_torch_fused",
             bf16=recipe.precision == "bf16",
             use_cpu=not torch.cuda.is_available(),
-            eval_strategy="epoch",
-            save_strategy="epoch",
+            **schedule,
             save_total_limit=1,
             load_best_model_at_end=True,
             metric_for_best_model="cer",

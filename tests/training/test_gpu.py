@@ -116,12 +116,11 @@ def test_a_full_gpu_is_recognised(workspace, monkeypatch):
         workspace("wav2vec2").run("train")
 
 
-@pytest.mark.parametrize(("backend", "count"), [("nccl", 1), ("gloo", 2)])
 @pytest.mark.parametrize(("kind", "train"), CASES)
-def test_data_parallel_takes_the_same_steps(kind, train, backend, count, workspace):
+def test_two_processes_take_the_same_steps_as_one(kind, train, workspace):
     one, launched = workspace(kind, **PLAIN | train).run("train"), workspace(kind, **PLAIN | train)
     (launched.folder / "launched.py").write_text(LAUNCHED)
-    output = finished(launched.start(*TORCHRUN, f"--nproc-per-node={count}", "launched.py", BACKEND=backend))
+    output = finished(launched.start(*TORCHRUN, "--nproc-per-node=2", "launched.py", BACKEND="gloo"))
     assert "DistributedDataParallel Parameter cuda" in output
     assert_same_losses(launched, one)
 

@@ -152,6 +152,7 @@ stages:
       - allograph/settings
       - allograph/storage.py
       - allograph/text/languages.py
+      - allograph/text/measures.py
       - allograph/text/normalizer.py
       - allograph/text/pieces.py
       - allograph/text/references.py

@@ -5,11 +5,9 @@ from allograph.corpus.clips import read_clips
 from allograph.errors import UserError
 from allograph.run import Run, run_stage
 from allograph.storage import write_json
-from allograph.text.measures import by_frequency, entropy_bits, listing, without_spaces
+from allograph.text.measures import RARE, by_frequency, entropy_bits, listing, without_spaces
 from allograph.text.references import read_references
 from allograph.text.vocabulary import Vocabulary
-
-RARE = 3
 
 
 def main(run: Run) -> None:

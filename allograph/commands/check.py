@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from allograph.corpus.gather import Corpus, describe, gather
-from allograph.corpus.inventory import RARE, describe_text
+from allograph.corpus.inventory import describe_text
 from allograph.corpus.selection import OVER_BUDGET
 from allograph.errors import UserError
 from allograph.settings.data import DataSettings
 from allograph.settings.params import read_params
+from allograph.text.measures import RARE
 
 _EXAMPLES = 5
 _MOST_CHARACTERS = 120

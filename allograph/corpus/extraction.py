@@ -66,13 +66,12 @@ def _recording(
         for row, samples in _cut(stream_audio(path, rows[0].channel), rows, limits):
             found[row] = _store(row, samples, path, folder, scratch)
     except AudioError as error:
-        name = rows[0].audio if rows[0].block is None else rows[0].id
         cause = error.cause
         if rows[0].block is None and cause.startswith("does not exist"):
             cause = "does not exist (paths are relative to the file that lists them)."
         for row in rows:
             if row not in found:
-                row.drop(error.reason, f"{name} {cause}")
+                row.drop(error.reason, f"{rows[0].audio_name} {cause}")
     return found
 
 

@@ -26,6 +26,10 @@ def is_audio(name: str) -> bool:
     return name.lower().endswith(AUDIO_SUFFIXES)
 
 
+def without_audio_suffix(name: str) -> str:
+    return name.rpartition(".")[0] if is_audio(name) else name
+
+
 def walk(folder: Path, is_leaf: Callable[[Path], bool] = lambda _: False) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its file names, sorted, without hidden files and what editors and archivers leave.
 

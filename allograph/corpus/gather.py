@@ -12,7 +12,7 @@ from allograph.corpus.audit import audit, audit_notes, counted
 from allograph.corpus.cleanup import clean_transcript
 from allograph.corpus.clips import Clip
 from allograph.corpus.extraction import Audio
-from allograph.corpus.files import is_audio
+from allograph.corpus.files import without_audio_suffix
 from allograph.corpus.rows import MALFORMED, Row, storable
 from allograph.corpus.selection import OVER_BUDGET, UNREADABLE, select
 from allograph.corpus.sources import open_corpus
@@ -118,7 +118,7 @@ def _name(rows: Sequence[Row]) -> None:
 
 def _id(row: Row, folders: int) -> str:
     name = "/".join(row.audio.replace("\\", "/").split("/")[-1 - folders :]).removeprefix("./")
-    name = name.rpartition(".")[0] if is_audio(name) else name
+    name = without_audio_suffix(name)
     if row.channel is not None:
         name += f"-{row.channel + 1}"
     if row.is_segment:

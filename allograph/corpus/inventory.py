@@ -8,10 +8,8 @@ from typing import Any
 
 from allograph.corpus.clips import Clip
 from allograph.text.languages import base_language
+from allograph.text.measures import RARE
 from allograph.text.normalizer import Normalizer
-
-RARE = 3
-"""A character seen at most this often is rare."""
 
 _LEAST_SHARE_OF_A_SCRIPT = 0.1
 _SLOWEST, _FASTEST = 0.25, 3.0

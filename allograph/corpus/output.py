@@ -56,6 +56,5 @@ def announce(corpus: Corpus, folder: Path) -> None:
 
 
 def _listed(row: Row) -> dict[str, Any]:
-    audio = row.audio if row.block is None else row.id
-    entry = {"source": storable(row.source), "line": row.line, "audio": storable(audio), "reason": row.reason}
+    entry = {"source": storable(row.source), "line": row.line, "audio": storable(row.audio_name), "reason": row.reason}
     return entry if row.reason == OVER_BUDGET else entry | {"detail": storable(row.detail or ""), "text": row.text}

@@ -40,6 +40,11 @@ class Row:
         return f"{self.source}, line {self.line}" if self.line else self.source
 
     @property
+    def audio_name(self) -> str:
+        """For messages. A place in a block means nothing to the user."""
+        return self.audio if self.block is None else self.id
+
+    @property
     def is_segment(self) -> bool:
         return self.start is not None or self.end is not None
 

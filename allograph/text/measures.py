@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+RARE = 3
+"""A grapheme seen at most this often is rare."""
 SHOWN = 12
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from allograph.scoring.blank import blank_output
 from allograph.scoring.rates import count_errors
+from allograph.text.measures import entropy_bits
 
 # A model that ignores the audio can get the loss down to about the labels' entropy, and somewhat under it with CTC.
 PLATEAU = 0.75
@@ -23,8 +24,7 @@ def why_nothing_was_learnt(
     if blank := blank_output(rows):
         return blank
     own = count_errors(references, hypotheses).rate
-    counts = Counter(itertools.chain.from_iterable(labels))
-    entropy = -sum(count / counts.total() * math.log(count / counts.total()) for count in counts.values())
+    entropy = entropy_bits(Counter(itertools.chain.from_iterable(labels)).values()) * math.log(2)
     # After very few steps the mean loss still remembers the start, although the model may transcribe well by now.
     if train_loss > PLATEAU * entropy and (own is None or own > 0.6):
         return f"The loss is on its plateau: {train_loss:.2f} per label, where guessing gives about {entropy:.2f}."

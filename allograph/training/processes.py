@@ -24,6 +24,11 @@ def use_cpu() -> bool:
     return asked or ("LOCAL_RANK" in os.environ and not torch.accelerator.is_available())
 
 
+def unsharded(tensor: torch.Tensor) -> torch.Tensor:
+    """The whole of a tensor that FSDP may have divided. Every process has to ask."""
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
 class Processes:
     def __init__(self) -> None:
         self.state: Any = PartialState(cpu=use_cpu(), timeout=TIMEOUT)

@@ -19,7 +19,7 @@ from allograph.storage import digest
 from allograph.training.batching import Pick, divide, fixed_shape
 from allograph.training.faults import check_memory
 from allograph.training.optimizers import build_optimizer, state_bytes
-from allograph.training.processes import Processes, use_cpu
+from allograph.training.processes import Processes, unsharded, use_cpu
 from allograph.training.trackers import tracker_options
 
 
@@ -111,7 +111,7 @@ class Stepper:
         """Clip the gradients, and return their norm before that."""
         norm = self.accelerator.clip_grad_norm_(self.weights, self.recipe.settings.clip_norm or math.inf)
         self._end_graph()
-        return float(norm.full_tensor() if hasattr(norm, "full_tensor") else norm)
+        return float(unsharded(norm))
 
     def apply(self, lr: float) -> None:
         for group in self.optimizer.param_groups:
@@ -189,7 +189,7 @@ def _seed(seed: int, processes: Processes) -> None:
 def _whole(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    return (value.full_tensor() if hasattr(value, "full_tensor") else value).detach().cpu()
+    return unsharded(value).detach().cpu()
 
 
 def _like(value: Any, weight: Any) -> Any:

@@ -11,6 +11,7 @@ import torch
 
 from allograph.errors import UserError
 from allograph.storage import cache_root
+from allograph.training.processes import unsharded
 from allograph.training.validation import Validation
 
 STEPS_BETWEEN_LOGS = 10
@@ -72,8 +73,7 @@ def _norms(kind: str, tensors: Mapping[str, torch.Tensor]) -> dict[str, float]:
     squares: dict[str, float] = {}
     for name, tensor in tensors.items():
         layer = re.match(r".*?\.\d+(?=\.)|.*(?=\.)|.*", name.removeprefix("network."))
-        norm = tensor.detach().float().norm()
-        value = float(norm.full_tensor() if hasattr(norm, "full_tensor") else norm) ** 2
+        value = float(unsharded(tensor.detach().float().norm())) ** 2
         for key in (f"{kind}/all", f"{kind}/{layer[0] if layer else name}"):
             squares[key] = squares.get(key, 0.0) + value
     return {key: value**0.5 for key, value in squares.items()}

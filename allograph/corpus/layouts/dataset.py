@@ -15,7 +15,7 @@ import soundfile
 
 from allograph.corpus.card import Card, Request
 from allograph.corpus.columns import require_columns
-from allograph.corpus.files import AudioFolder, files_ending, is_audio, split_of_folder, walk
+from allograph.corpus.files import AudioFolder, files_ending, is_audio, split_of_folder, walk, without_audio_suffix
 from allograph.corpus.layouts.manifest import rows_of
 from allograph.corpus.rows import AudioStore, Row, Source
 from allograph.corpus.split_names import split_named
@@ -160,7 +160,7 @@ def embedded_rows(
         (row,) = rows_of([Record(number, cells | {"audio": f"{block}:{index}"})], source, store, split)
         link = item.get(columns["audio"])
         name = re.split(r"[/\\]", cell_text(link.get("path") if isinstance(link, dict) else link))[-1]
-        row.id = (name.rpartition(".")[0] if is_audio(name) else name) or f"{source.removesuffix('.parquet')}-{number}"
+        row.id = without_audio_suffix(name) or f"{source.removesuffix('.parquet')}-{number}"
         row.block = block
         yield row
 

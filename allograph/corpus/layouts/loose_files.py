@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from allograph.corpus.card import Request
-from allograph.corpus.files import AUDIO_SUFFIXES, AudioFolder, is_audio, split_of_folder, walk
+from allograph.corpus.files import AUDIO_SUFFIXES, AudioFolder, is_audio, split_of_folder, walk, without_audio_suffix
 from allograph.corpus.rows import Row, Source, storable
 from allograph.corpus.split_names import split_named
 from allograph.corpus.textfiles import read_document
@@ -61,7 +61,7 @@ def _rows(path: Path, request: Request) -> Iterator[Row]:
 def _recordings(names: list[str]) -> dict[str, str]:
     """Each recording's file by its stem; the best, where it is there in several formats."""
     ranked = sorted(filter(is_audio, names), key=lambda name: -AUDIO_SUFFIXES.index(Path(name).suffix.lower()))
-    return {name.rpartition(".")[0]: name for name in ranked}
+    return {without_audio_suffix(name): name for name in ranked}
 
 
 def _texts(names: list[str]) -> dict[str, str]:
@@ -69,6 +69,5 @@ def _texts(names: list[str]) -> dict[str, str]:
     for ending in reversed(_TEXT_ENDINGS):
         for name in names:
             if name.lower().endswith(ending):
-                stem = name[: -len(ending)]
-                texts[stem.rpartition(".")[0] if is_audio(stem) else stem] = name
+                texts[without_audio_suffix(name[: -len(ending)])] = name
     return texts

@@ -6,11 +6,9 @@ The five functions here are the whole public Python interface. Every submodule i
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from allograph.released import MovedModules
 from allograph.version import __version__
 
 if TYPE_CHECKING:
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
 
 __all__ = ["__version__", "clean", "convert", "load", "normalize", "score"]
 
-sys.meta_path.append(MovedModules())
 # OpenMP's threads otherwise spin for long while they wait, which makes torch many times slower beside a busy program.
 # A hundredth of that spin still bridges the gaps between small operations, where waking a thread costs more than the
 # work. Both are read once, when torch loads.

@@ -33,8 +33,6 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     quiet_libraries()
-    if argv == ["--version"] and os.environ.get("DVC_STAGE") == "library":
-        _protect_a_released_repository()
     parser = argparse.ArgumentParser(prog="allograph", description="Reproducible speech recognition research.")
     version = f"allograph {full_version()}" if "--version" in argv else ""
     parser.add_argument("--version", action="version", version=version)
@@ -50,13 +48,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     with plain_errors():
         return int(arguments.run(arguments))
-
-
-def _protect_a_released_repository() -> None:
-    """The first release's dvc.yaml has no `sources` stage, but it asks for the version before anything else."""
-    from allograph.watch.protection import protect_files, protect_recordings
-
-    with plain_errors():
-        params = read_params(Path("params.yaml"))
-        protect_files(params)
-        protect_recordings(params, listed=set())

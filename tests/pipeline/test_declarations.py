@@ -29,7 +29,7 @@ print(json.dumps({name: getattr(module, "__file__", None) for name, module in li
 def unlisted(name, files):
     deps = [ROOT / dep for dep in STAGES[name]["deps"]]
     # These two only describe and forward.
-    files = [file for file in files if file.name not in ("__init__.py", "released.py", "version.py")]
+    files = [file for file in files if file.name not in ("__init__.py", "version.py")]
     return sorted(str(file.relative_to(ROOT)) for file in files if not any(map(file.is_relative_to, deps)))
 
 

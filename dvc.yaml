@@ -15,11 +15,11 @@ stages:
     params: [lang, corpus, data]
     deps: [
       fingerprints/download.json, stages/download.py, requirements.txt,
-      allograph/audio, allograph/corpus, allograph/text, allograph/wording.py,
-      allograph/transcription/cutting.py, allograph/transcription/harvest.py, allograph/transcription/remembered.py,
-      allograph/transcription/transcript.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py, allograph/cache.py, allograph/import_closure.py,
+      allograph/audio, allograph/corpus, allograph/text, allograph/core/wording.py,
+      allograph/inference/cutting.py, allograph/inference/harvest.py, allograph/inference/remembered.py,
+      allograph/inference/transcript.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py, allograph/core/cache.py, allograph/core/import_closure.py,
     ]
     outs: [data/corpus]
 
@@ -29,8 +29,8 @@ stages:
     deps: [
       data/corpus/manifest.jsonl, stages/convert.py, requirements.txt,
       allograph/text, allograph/corpus/clips.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py,
     ]
     outs: [data/text]
 
@@ -40,8 +40,8 @@ stages:
     deps: [
       data/corpus/manifest.jsonl, data/text, stages/vocab.py, requirements.txt,
       allograph/text, allograph/corpus/clips.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py,
     ]
     outs: [data/vocab]
 
@@ -51,8 +51,8 @@ stages:
     deps: [
       data/corpus/manifest.jsonl, stages/preprocess.py, requirements.txt,
       allograph/audio, allograph/text, allograph/corpus/clips.py, allograph/corpus/threads.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py,
     ]
     outs: [data/audio]
 
@@ -62,11 +62,11 @@ stages:
     deps: [
       fingerprints/train.json, data/corpus/manifest.jsonl, data/corpus/summary.json, data/text, data/vocab/units.json,
       data/audio, stages/train.py, requirements.txt,
-      allograph/training, allograph/transcription, allograph/models, allograph/decoding, allograph/runtime,
+      allograph/training, allograph/inference, allograph/models, allograph/decoding, allograph/models/devices,
       allograph/audio, allograph/text, allograph/corpus/clips.py, allograph/corpus/reading,
       allograph/corpus/splitting/split_names.py, allograph/scoring/blank.py, allograph/scoring/rates.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py, allograph/cache.py, allograph/import_closure.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py, allograph/core/cache.py, allograph/core/import_closure.py,
     ]
     outs: [data/model, data/train]
 
@@ -76,11 +76,11 @@ stages:
     deps: [
       fingerprints/evaluate.json, data/corpus/manifest.jsonl, data/text, data/vocab/units.json, data/audio,
       data/model, stages/evaluate.py, requirements.txt,
-      allograph/evaluation, allograph/scoring, allograph/transcription, allograph/models, allograph/decoding,
-      allograph/runtime, allograph/audio, allograph/text, allograph/wording.py,
+      allograph/evaluation, allograph/scoring, allograph/inference, allograph/models, allograph/decoding,
+      allograph/models/devices, allograph/audio, allograph/text, allograph/core/wording.py,
       allograph/corpus/clips.py, allograph/corpus/summary.py, allograph/corpus/reading/textfiles.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py, allograph/cache.py, allograph/import_closure.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py, allograph/core/cache.py, allograph/core/import_closure.py,
     ]
     outs: [data/eval]
 
@@ -92,8 +92,8 @@ stages:
       stages/report.py, requirements.txt,
       allograph/reporting, allograph/scoring, allograph/audio, allograph/text,
       allograph/corpus/summary.py, allograph/models/saved/description.py,
-      allograph/settings, allograph/console.py, allograph/errors.py, allograph/outputs.py, allograph/places.py,
-      allograph/roles.py, allograph/run.py, allograph/storage.py, allograph/wording.py,
+      allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
+      allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py, allograph/core/wording.py,
     ]
     outs:
       - reports/report.md: {cache: false}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from allograph.version import __version__
 
 if TYPE_CHECKING:
-    from allograph.transcription.recognizer import Recognizer
+    from allograph.inference.recognizer import Recognizer
 
 __all__ = ["__version__", "clean", "convert", "load", "normalize", "score"]
 
@@ -57,6 +57,6 @@ def score(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, flo
 
 def load(folder: str | os.PathLike[str]) -> Recognizer:
     """Open a trained model, such as `data/model`. It has `transcribe`, `segments` and `align`."""
-    from allograph.transcription.recognizer import Recognizer
+    from allograph.inference.recognizer import Recognizer
 
     return Recognizer(folder)

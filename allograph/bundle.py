@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-from allograph.storage import digest, file_digest
+from allograph.core.storage import digest, file_digest
 from allograph.version import __version__
 
 _PACKAGE = Path(__file__).parent

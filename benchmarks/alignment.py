@@ -23,15 +23,15 @@ import soxr
 
 from allograph.audio.files import SAMPLE_RATE, read_audio
 from allograph.corpus.clips import Clip
+from allograph.inference import harvest, suspects
+from allograph.inference.aligner import Alignment, align, align_listened
+from allograph.inference.listening import Listened, listen
+from allograph.inference.transcript import Word
+from allograph.inference.typed_text import typed_words
+from allograph.models.devices.hardware import best_device
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.store import open_model
-from allograph.runtime.hardware import best_device
 from allograph.text.espeak import library
-from allograph.transcription import harvest, suspects
-from allograph.transcription.aligner import Alignment, align, align_listened
-from allograph.transcription.listening import Listened, listen
-from allograph.transcription.transcript import Word
-from allograph.transcription.typed_text import typed_words
 from benchmarks import harness
 from benchmarks.corpora import SPEECH
 

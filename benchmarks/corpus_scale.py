@@ -24,12 +24,12 @@ import pyarrow as pa
 import soundfile
 
 from allograph.audio.files import read_audio
+from allograph.core.storage import read_json
 from allograph.corpus import extraction
 from allograph.corpus.reading.files import AudioFolder
 from allograph.corpus.splitting import selection
-from allograph.run import Paths, Run
 from allograph.settings.params import Params
-from allograph.storage import read_json
+from allograph.settings.run import Paths, Run
 from benchmarks.corpora import SPEECH
 from stages import download, preprocess
 

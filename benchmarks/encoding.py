@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from allograph.audio.files import SAMPLE_RATE, read_audio
-from allograph.console import quiet_libraries
+from allograph.core.console import quiet_libraries
+from allograph.models.devices.hardware import keep_freed_memory, map_on_cores
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.source import FrozenLayers, PretrainedParts
-from allograph.runtime.hardware import keep_freed_memory, map_on_cores
 from allograph.settings.train import TrainSettings
 from benchmarks.corpora import SPEECH
 from benchmarks.harness import machine

@@ -18,9 +18,9 @@ import soundfile
 import torch
 import transformers
 
-from allograph.console import quiet_libraries
-from allograph.errors import plain_errors
-from allograph.runtime.hardware import best_device, resolve_precision
+from allograph.core.console import quiet_libraries
+from allograph.core.errors import plain_errors
+from allograph.models.devices.hardware import best_device, resolve_precision
 from benchmarks.harness import ROOT, machine
 from benchmarks.speed import side_by_side
 from tests import tiny

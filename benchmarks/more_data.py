@@ -13,7 +13,7 @@ import soundfile
 
 from allograph.audio.augmentation import Augmenter, View
 from allograph.audio.files import SAMPLE_RATE, read_audio
-from allograph.storage import digest
+from allograph.core.storage import digest
 from benchmarks.corpora import SPEECH
 from benchmarks.harness import PREPARE, machine, read, run_stages
 

@@ -16,10 +16,10 @@ import torch
 import transformers
 
 from allograph.audio.prepared import PreparedAudio
+from allograph.models.devices.hardware import best_device
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.recipe import Recipe, resolve_recipe
 from allograph.models.whisper.model import NO_REPEAT
-from allograph.runtime.hardware import best_device
 from allograph.settings.params import read_params
 from allograph.text.references import read_references
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from allograph.console import quiet_libraries
-from allograph.run import run_stage
+from allograph.core.console import quiet_libraries
+from allograph.settings.run import run_stage
 from stages.train import main
 
 if __name__ == "__main__":

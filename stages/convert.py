@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from allograph.console import progress, say, warn
+from allograph.core.console import progress, say, warn
+from allograph.core.roles import Role
+from allograph.core.storage import write_json
 from allograph.corpus.clips import read_clips
-from allograph.roles import Role
-from allograph.run import Run, run_stage
-from allograph.storage import write_json
+from allograph.settings.run import Run, run_stage
 from allograph.text.measures import by_frequency, listing
 from allograph.text.normalizer import Normalizer
 from allograph.text.references import Reference, script_for, write_references

@@ -1,10 +1,10 @@
 """Read the corpus, clean its mark-up, split it, and store the clips that the budgets allow."""
 
+from allograph.core.places import locate
 from allograph.corpus.gather import gather
 from allograph.corpus.output import announce, start_output, write_output
-from allograph.places import locate
-from allograph.run import Run, run_stage
-from allograph.transcription.remembered import remembered_harvest
+from allograph.inference.remembered import remembered_harvest
+from allograph.settings.run import Run, run_stage
 
 
 def main(run: Run) -> None:

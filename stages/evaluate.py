@@ -1,14 +1,14 @@
 """Transcribe and score the validation and test splits."""
 
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import say, warn
+from allograph.core.console import say, warn
+from allograph.core.storage import write_json, write_jsonl, write_text
 from allograph.corpus.clips import read_clips
+from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.models.saved.model_card import with_scores
-from allograph.run import Run, run_stage
-from allograph.runtime.launcher import relaunch_if_configured
 from allograph.scoring.blank import blank_output
 from allograph.scoring.summary import summarise
-from allograph.storage import write_json, write_jsonl, write_text
+from allograph.settings.run import Run, run_stage
 from allograph.text.references import read_references
 
 SHOWN = ("cer_final", "wer_final", "cer", "wer", "cer_lm", "cer_untrained")
@@ -18,8 +18,8 @@ def main(run: Run) -> None:
     relaunch_if_configured("stages.evaluate")
     # These load torch, which takes seconds: a wrong setting should not have to wait for that.
     from allograph.evaluation.predictions import predict
-    from allograph.runtime.faults import resource_errors
-    from allograph.runtime.processes import started
+    from allograph.models.devices.faults import resource_errors
+    from allograph.models.devices.processes import started
 
     params, paths = run.params, run.paths
     clips, audio, references = read_clips(paths.corpus), PreparedAudio(paths.audio), read_references(paths.text)

@@ -4,10 +4,10 @@ import numpy as np
 
 from allograph.audio.files import read_audio
 from allograph.audio.prepared import standardized, write_prepared
-from allograph.console import progress, say
+from allograph.core.console import progress, say
 from allograph.corpus.clips import Clip, read_clips
 from allograph.corpus.threads import map_in_order
-from allograph.run import Run, run_stage
+from allograph.settings.run import Run, run_stage
 
 
 def main(run: Run) -> None:

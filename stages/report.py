@@ -3,15 +3,15 @@
 import shutil
 
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import say
+from allograph.core.console import say
+from allograph.core.storage import write_json, write_text
 from allograph.reporting.document.blocks import Figure, disclosed
 from allograph.reporting.document.markdown import FIGURES, to_markdown
 from allograph.reporting.document.page import to_html
 from allograph.reporting.report import report_blocks
 from allograph.reporting.results import CURVES, Results
-from allograph.run import Run, run_stage
 from allograph.scoring.counts import clip_counts, write_counts
-from allograph.storage import write_json, write_text
+from allograph.settings.run import Run, run_stage
 
 
 def main(run: Run) -> None:

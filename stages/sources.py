@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from allograph.bundle import full_version
-from allograph.cache import remove_idle
-from allograph.outputs import declared_outputs
-from allograph.run import Run, run_stage
-from allograph.storage import write_text
-from allograph.watch.fingerprints import FOLDER, STAGES, Fingerprints
-from allograph.watch.protection import protect_files, protect_recordings
+from allograph.core.cache import remove_idle
+from allograph.core.outputs import declared_outputs
+from allograph.core.storage import write_text
+from allograph.project.fingerprints import FOLDER, STAGES, Fingerprints
+from allograph.project.protection import protect_files, protect_recordings
+from allograph.settings.run import Run, run_stage
 
 VERSION = Path("allograph.version")
 

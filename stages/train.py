@@ -1,11 +1,11 @@
 """Train the model through Accelerate, and keep the one that does best on the validation split."""
 
 from allograph.audio.prepared import PreparedAudio
+from allograph.core.storage import read_json, write_json, write_text
 from allograph.corpus.clips import read_clips
+from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.models.saved.model_card import current_commit, model_card
-from allograph.run import Run, run_stage
-from allograph.runtime.launcher import relaunch_if_configured
-from allograph.storage import read_json, write_json, write_text
+from allograph.settings.run import Run, run_stage
 from allograph.text.references import read_references
 from allograph.text.vocabulary import Vocabulary
 
@@ -13,9 +13,9 @@ from allograph.text.vocabulary import Vocabulary
 def main(run: Run) -> None:
     relaunch_if_configured("stages.train")
     # These load torch, which takes seconds: a wrong setting should not have to wait for that.
+    from allograph.models.devices.faults import resource_errors
+    from allograph.models.devices.processes import started
     from allograph.models.saved.store import save_model
-    from allograph.runtime.faults import resource_errors
-    from allograph.runtime.processes import started
     from allograph.training.trainer import train
 
     params, paths = run.params, run.paths

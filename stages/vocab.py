@@ -1,11 +1,11 @@
 """Take the inventory of units from the training split, and measure how complex the writing is."""
 
-from allograph.console import say, warn
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
+from allograph.core.roles import Role
+from allograph.core.storage import write_json
 from allograph.corpus.clips import read_clips
-from allograph.errors import UserError
-from allograph.roles import Role
-from allograph.run import Run, run_stage
-from allograph.storage import write_json
+from allograph.settings.run import Run, run_stage
 from allograph.text.measures import RARE, by_frequency, entropy_bits, listing, without_spaces
 from allograph.text.references import read_references
 from allograph.text.summary import VocabStats

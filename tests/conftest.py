@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from allograph.console import quiet_libraries
+from allograph.core.console import quiet_libraries
 from benchmarks.corpora import SPEECH
 from tests import tiny
 from tests.workspace import PREPARE, Workspace

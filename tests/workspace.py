@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from allograph.run import Paths, Run
+from allograph.core.storage import read_json, read_jsonl
 from allograph.settings.params import read_params
-from allograph.storage import read_json, read_jsonl
+from allograph.settings.run import Paths, Run
 
 ROOT = Path(__file__).parents[1]
 PREPARE = ("download", "convert", "vocab", "preprocess")

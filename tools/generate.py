@@ -2,8 +2,8 @@
 
 import argparse
 
+from allograph.core.storage import write_text
 from allograph.settings.params import default_params
-from allograph.storage import write_text
 from tools import ROOT
 from tools.settings_reference import reference
 

@@ -7,7 +7,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from allograph.storage import write_text
+from allograph.core.storage import write_text
 from tools import ROOT
 
 

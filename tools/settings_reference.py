@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from allograph.core.yaml12 import yaml_value
 from allograph.models.recipe import DEFAULTS, SHARED_DEFAULTS
 from allograph.settings.params import Params
 from allograph.settings.section import Section
-from allograph.settings.yaml12 import yaml_value
 
 _INTRO = """# Settings
 

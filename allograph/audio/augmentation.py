@@ -8,8 +8,8 @@ import numpy as np
 import soxr
 
 from allograph.audio.files import SAMPLE_RATE, stream_audio
-from allograph.errors import UserError
-from allograph.storage import digest, file_digest
+from allograph.core.errors import UserError
+from allograph.core.storage import digest, file_digest
 
 SIGNAL_TO_NOISE_DB = (5.0, 20.0)
 REVERBERATION_SECONDS = (0.15, 0.7)

@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 
 from allograph.audio.truncation import STREAMS, Tally, is_cut_ogg, is_cut_wav
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 if TYPE_CHECKING:
     import av

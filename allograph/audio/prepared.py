@@ -9,9 +9,9 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
-from allograph.errors import UserError
-from allograph.roles import Role
-from allograph.storage import digest, read_json, replacing, write_json
+from allograph.core.errors import UserError
+from allograph.core.roles import Role
+from allograph.core.storage import digest, read_json, replacing, write_json
 
 _DATA = "data-00000-of-00001.arrow"
 _VIEW = "view.json"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from allograph.comparison.recorded import RecordedRun
 from allograph.comparison.snapshot import WORKSPACE, Commit, Repository, Snapshot
 from allograph.comparison.staleness import METRICS
-from allograph.console import warn
-from allograph.errors import UserError
+from allograph.core.console import warn
+from allograph.core.errors import UserError
 
 SHORT_HASH = 7
 

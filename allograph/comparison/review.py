@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from allograph.comparison.differences import differences, verdict
 from allograph.comparison.recorded import RecordedRun, default_settings
 from allograph.comparison.staleness import shown
+from allograph.core.roles import Role
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
-from allograph.roles import Role
 from allograph.scoring.paired import Paired, pair
-from allograph.wording import counted
 
 ITEMS_SHOWN = 8
 

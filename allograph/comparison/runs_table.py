@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from allograph.comparison.listing import Listed
 from allograph.comparison.recorded import RecordedRun, default_settings
 from allograph.comparison.staleness import shown
+from allograph.core.roles import Role
 from allograph.reporting.document.blocks import Table
 from allograph.reporting.wording import ABSENT, with_interval
-from allograph.roles import Role
 from allograph.scoring.summary import Scores, leading, score_of
 
 # Another model or method changes what most of the `auto` settings come to.

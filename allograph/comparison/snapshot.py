@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from scmrepo.exceptions import SCMError
 from scmrepo.git import Git
 
-from allograph.errors import UserError
-from allograph.settings.yaml12 import parse_yaml
+from allograph.core.errors import UserError
+from allograph.core.yaml12 import parse_yaml
 
 WORKSPACE = "workspace"
 

@@ -10,8 +10,8 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from allograph.comparison.snapshot import Snapshot
-from allograph.errors import UserError
-from allograph.watch.fingerprints import FOLDER, changed_in_git
+from allograph.core.errors import UserError
+from allograph.project.fingerprints import FOLDER, changed_in_git
 
 METRICS, COUNTS = "reports/metrics.json", "reports/errors.json"
 

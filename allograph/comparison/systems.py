@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from allograph.comparison.differences import differences, verdict
+from allograph.core.wording import counted
 from allograph.reporting.clips_section import clips_section
 from allograph.reporting.confidence_section import confidence_section
 from allograph.reporting.document.blocks import Block, Bullets, Heading, Notice, Paragraph, Private, disclosed
@@ -16,7 +17,6 @@ from allograph.scoring.counts import clip_counts
 from allograph.scoring.evaluated import Split
 from allograph.scoring.paired import Paired, pair
 from allograph.scoring.summary import PLACES, summarise
-from allograph.wording import counted
 
 NAMES_SHOWN = 5
 

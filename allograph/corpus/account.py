@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from allograph.core.roles import UNLABELLED_SPLIT
+from allograph.core.storage import digest
+from allograph.core.wording import counted
 from allograph.corpus.clips import Clip, grouped
 from allograph.corpus.parts import Part
 from allograph.corpus.rows import Row, storable
@@ -10,10 +13,7 @@ from allograph.corpus.splitting.audit import audit, audit_notes, unlabelled_note
 from allograph.corpus.splitting.keys import speaker_key
 from allograph.corpus.splitting.selection import OVER_BUDGET, UNREADABLE
 from allograph.corpus.summary import CorpusSummary, SourceSummary, Totals
-from allograph.roles import UNLABELLED_SPLIT
 from allograph.settings.data import DataSettings
-from allograph.storage import digest
-from allograph.wording import counted
 
 _EXAMPLES = 5
 _NAMES_SHOWN = 10

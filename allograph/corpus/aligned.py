@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Protocol
 
 from allograph.audio.files import AudioError
-from allograph.console import progress
+from allograph.core.console import progress
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
 from allograph.corpus.extraction import drop_unreadable
 from allograph.corpus.naming import with_times
 from allograph.corpus.parts import Part
 from allograph.corpus.rows import Row
-from allograph.errors import UserError
-from allograph.wording import counted
 
 NOT_ALIGNED = "could not be aligned"
 

@@ -8,10 +8,10 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from allograph.core.places import locate
+from allograph.core.yaml12 import read_yaml
 from allograph.corpus.splitting.split_names import is_own_name
-from allograph.places import locate
 from allograph.settings.section import Section, checked
-from allograph.settings.yaml12 import read_yaml
 
 OWN_KEYS = frozenset({"path", "hub", "revision", "config", "splits", "name"})
 """Any other key beside `sources` is a default for all of them."""

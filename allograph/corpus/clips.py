@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from allograph.roles import Role
-from allograph.storage import read_jsonl, write_jsonl
+from allograph.core.roles import Role
+from allograph.core.storage import read_jsonl, write_jsonl
 
 MANIFEST = "manifest.jsonl"
 

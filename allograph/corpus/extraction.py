@@ -14,11 +14,11 @@ import numpy as np
 import soundfile
 
 from allograph.audio.files import SAMPLE_RATE, AudioError, is_nearly_silent, stream_audio
-from allograph.console import progress
+from allograph.core.console import progress
+from allograph.core.storage import digest, file_digest, replacing
 from allograph.corpus.reading.files import is_audio
 from allograph.corpus.rows import Row
 from allograph.corpus.threads import map_in_order
-from allograph.storage import digest, file_digest, replacing
 
 CLIPS = "clips"
 OUTSIDE = "segment outside the recording"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from allograph.core.places import locate
 from allograph.corpus.card import card_path
 from allograph.corpus.sources import Source, read_sources
-from allograph.places import locate
 from allograph.settings.data import DataSettings
 
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from allograph.core.roles import Role
 from allograph.corpus.clips import Clip, grouped
 from allograph.corpus.gather import Origin
-from allograph.roles import Role
 from allograph.text.languages import base_language
 from allograph.text.measures import RARE, by_frequency
 from allograph.text.normalizer import Normalizer, TextOptions

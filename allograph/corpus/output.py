@@ -4,7 +4,10 @@ import shutil
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from allograph.console import say, warn
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
+from allograph.core.storage import write_json, write_jsonl
+from allograph.core.wording import counted
 from allograph.corpus.account import describe
 from allograph.corpus.clips import MANIFEST, write_clips
 from allograph.corpus.extraction import CLIPS
@@ -12,9 +15,6 @@ from allograph.corpus.gather import Corpus
 from allograph.corpus.rows import Row, storable
 from allograph.corpus.splitting.selection import OVER_BUDGET
 from allograph.corpus.summary import SUMMARY, Totals
-from allograph.errors import UserError
-from allograph.storage import write_json, write_jsonl
-from allograph.wording import counted
 
 DROPPED = "dropped.jsonl"
 UNREAD = "unread.jsonl"

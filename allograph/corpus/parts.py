@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.clips import Clip
 from allograph.corpus.extraction import Audio
@@ -15,7 +16,6 @@ from allograph.corpus.reading.detection import open_source
 from allograph.corpus.reading.files import AudioFolder, is_audio
 from allograph.corpus.rows import MALFORMED, Listing, Row
 from allograph.corpus.sources import Source
-from allograph.errors import UserError
 from allograph.text.languages import base_language
 
 

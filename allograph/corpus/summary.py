@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
 
-from allograph.storage import read_json
+from allograph.core.storage import read_json
 
 SUMMARY = "summary.json"
 

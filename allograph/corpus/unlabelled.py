@@ -7,7 +7,8 @@ from pathlib import Path
 
 from allograph.audio.files import SAMPLE_RATE, AudioError, stream_audio
 from allograph.audio.pauses import utterances
-from allograph.console import progress
+from allograph.core.console import progress
+from allograph.core.roles import UNLABELLED_SPLIT
 from allograph.corpus.extraction import TOO_LONG, Audio, drop_unreadable, store_clip
 from allograph.corpus.held_out import HeldOut, Stretches, screen_stored
 from allograph.corpus.naming import with_times
@@ -15,7 +16,6 @@ from allograph.corpus.parts import Part
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.selection import OVER_BUDGET, TOO_SHORT, sampling_order, select
 from allograph.corpus.threads import map_in_order
-from allograph.roles import UNLABELLED_SPLIT
 from allograph.settings.data import DataSettings
 
 SILENT = "silence"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from allograph.core.errors import UserError
 from allograph.corpus.reading.textfiles import read_lines
 from allograph.decoding.ngram import ABSENT, Level, NgramModel, keys_of
-from allograph.errors import UserError
 
 MOST_ARPA_NGRAMS = 30_000_000
 START, END = "<s>", "</s>"

@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 import regex
 
-from allograph.console import warn
+from allograph.core.console import warn
+from allograph.core.errors import UserError
+from allograph.core.roles import Role
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.arpa import END, START, Arpa, read_arpa
 from allograph.decoding.beam_search import BeamSearch
@@ -15,8 +17,6 @@ from allograph.decoding.kneser_ney import estimate
 from allograph.decoding.language_model import LanguageModel, Part, packed
 from allograph.decoding.lm_text import REMEMBERED_WORDS, ArpaFile, ExtraText, training_sentences
 from allograph.decoding.ngram import ABSENT, NgramModel
-from allograph.errors import UserError
-from allograph.roles import Role
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.references import Reference
 

@@ -9,12 +9,12 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from allograph.core.errors import UserError
+from allograph.core.storage import file_digest, read_json, replacing, write_json
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.kneser_ney import from_counts
 from allograph.decoding.language_model import LanguageModel, Part
 from allograph.decoding.ngram import Level, NgramModel
-from allograph.errors import UserError
-from allograph.storage import file_digest, read_json, replacing, write_json
 
 FORMAT = 2
 OWN = ""

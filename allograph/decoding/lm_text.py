@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import regex
 
-from allograph.console import progress, say, warn
+from allograph.core.console import progress, say, warn
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.roles import Role
 from allograph.corpus.reading.textfiles import read_lines
 from allograph.decoding.arpa import is_arpa, read_arpa
-from allograph.errors import UserError
-from allograph.places import locate
-from allograph.roles import Role
 from allograph.settings.evaluate import NO_EXTRA_TEXT
 from allograph.settings.params import Params
 from allograph.text.normalizer import Normalizer

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from allograph.audio.files import read_audio
 from allograph.audio.prepared import standardized, waveform_digest
-from allograph.cache import cache_root
-from allograph.console import progress, warn
+from allograph.core.cache import cache_root
+from allograph.core.console import progress, warn
 from allograph.corpus.clips import Clip
 from allograph.evaluation.held_out import batches_by_language, language_for
+from allograph.inference.transcriber import Transcriber
+from allograph.inference.transcript import Transcript
+from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.saved.description import DESCRIPTION, completed
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.spelling import Spelling
 from allograph.models.saved.store import open_model, open_published
-from allograph.runtime.hardware import best_device
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
-from allograph.transcription.transcriber import Transcriber
-from allograph.transcription.transcript import Transcript
 
 
 class Transcribed(NamedTuple):

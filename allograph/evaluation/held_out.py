@@ -9,15 +9,15 @@ from allograph.audio.augmentation import CLEAN
 from allograph.audio.files import read_audio
 from allograph.audio.pauses import utterances
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import progress
+from allograph.core.console import progress
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Decoder
 from allograph.evaluation.sharing import Memory
+from allograph.inference.transcriber import UTTERANCES_AT_ONCE, Transcriber
+from allograph.inference.transcript import Transcript
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.saved.model import SavedModel
-from allograph.runtime.processes import Processes
-from allograph.transcription.transcriber import UTTERANCES_AT_ONCE, Transcriber
-from allograph.transcription.transcript import Transcript
 
 
 @dataclass

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from allograph.core.errors import UserError
 from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
-from allograph.errors import UserError
 from allograph.evaluation.transcripts_file import Line, read_transcripts
 
 Subject = Path | str

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import warn
+from allograph.core.console import warn
+from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.summary import read_summary
 from allograph.decoding.beam_search import BeamSearch
@@ -13,19 +14,18 @@ from allograph.decoding.lm_text import extra_text
 from allograph.evaluation.held_out import HeldOutDecoding
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.evaluation.untrained import untrained_transcripts
+from allograph.models.devices.processes import Processes
 from allograph.models.saved.decoders import plain_decoder
 from allograph.models.saved.description import Description, falls_back, read_description
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.store import open_model, open_plain
 from allograph.models.saved.trained_on import TrainedOn
-from allograph.run import Paths
-from allograph.runtime.processes import Processes
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
+from allograph.settings.run import Paths
 from allograph.text.references import Reference
 from allograph.text.vocabulary import Vocabulary
-from allograph.wording import counted
 
 _SEARCH_KEYS = {"beams", "max_tokens", "no_repeat_ngram", "length_penalty"}
 

@@ -2,9 +2,9 @@
 
 from allograph.corpus.clips import Clip
 from allograph.corpus.summary import CorpusSummary
+from allograph.inference.transcript import Transcript
 from allograph.scoring.clips import Prediction, ScoredWord
 from allograph.text.references import Reference
-from allograph.transcription.transcript import Transcript
 
 
 def prediction_for(clip: Clip, reference: Reference, hypothesis: str, corpus: CorpusSummary) -> Prediction:

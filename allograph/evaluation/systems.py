@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.core.errors import UserError
 from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus
-from allograph.errors import UserError
 from allograph.evaluation.matching import match_transcripts
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.models.saved.description import DESCRIPTION, Description, read_description

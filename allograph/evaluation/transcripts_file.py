@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from allograph.core.errors import UserError
 from allograph.corpus.reading.textfiles import read_lines
-from allograph.errors import UserError
 
 _FORMS = 'Each line should be a recording\'s path, a tab and its text, or a JSON object with "path" and "text".'
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import warn
-from allograph.errors import UserError
+from allograph.core.console import warn
+from allograph.core.errors import UserError
+from allograph.inference.untrained import Untrained
+from allograph.models.devices.processes import Processes
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.model import PROBE
 from allograph.models.saved.description import read_description
 from allograph.models.saved.store import open_probe
-from allograph.runtime.processes import Processes
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
 from allograph.text.references import Reference
-from allograph.transcription.untrained import Untrained
 
 
 def untrained_transcripts(

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Decoder, Greedy, Output, ctc_log_probs
+from allograph.models.devices.hardware import autocast, map_on_cores
 from allograph.models.interface import Batch, Inputs, SpeechModel, collate
-from allograph.runtime.hardware import autocast, map_on_cores
 from allograph.settings.evaluate import EvaluateSettings
 
 

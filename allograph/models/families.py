@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.pretrained.coverage import ctc_can_write, whisper_can_write
 from allograph.models.pretrained.finding import Pretrained
 

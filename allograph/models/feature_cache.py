@@ -10,13 +10,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from allograph import cache as disk_cache
 from allograph.audio.augmentation import CLEAN, Augmenter, View
 from allograph.audio.prepared import PreparedAudio, waveform_digest
-from allograph.console import progress
+from allograph.core import cache as disk_cache
+from allograph.core.console import progress
+from allograph.core.storage import digest, replacing
+from allograph.models.devices.hardware import map_on_cores
 from allograph.models.interface import Inputs, SpeechModel
-from allograph.runtime.hardware import map_on_cores
-from allograph.storage import digest, replacing
 
 CLIPS_AT_ONCE_OFF_CPU = 16
 _CHECKSUM_BYTES = 4

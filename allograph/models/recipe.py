@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.families import family_of, width_of
 from allograph.models.pretrained.coverage import has_ctc_head
 from allograph.models.pretrained.finding import Pretrained

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from allograph.core.wording import counted
 from allograph.corpus.summary import SourceSummary, Totals
 from allograph.reporting.document.blocks import Block, Bullets, Heading, Paragraph, Private, Table
 from allograph.reporting.results import Results
 from allograph.reporting.wording import character, duration
-from allograph.wording import counted
 
 UNITS_SHOWN = 10
 _SIZE = ["Clips", "Speech", "Speakers"]

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from allograph.core.roles import Role
+from allograph.core.wording import counted
 from allograph.models.saved.description import falls_back
 from allograph.reporting.document.blocks import Notice
 from allograph.reporting.results import Results
-from allograph.roles import Role
 from allograph.scoring.evaluated import Split
 from allograph.scoring.summary import score_of
-from allograph.wording import counted
 
 
 def notices(results: Results) -> Iterator[Notice]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from allograph.console import warn
+from allograph.core.console import warn
 from allograph.models.saved.description import falls_back
 from allograph.reporting.clips_section import clips_section
 from allograph.reporting.confidence_section import confidence_section

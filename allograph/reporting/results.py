@@ -4,15 +4,15 @@ import csv
 from dataclasses import dataclass
 from typing import cast
 
+from allograph.core.errors import UserError
+from allograph.core.roles import Role
+from allograph.core.storage import read_json
 from allograph.corpus.summary import CorpusSummary, read_summary
-from allograph.errors import UserError
 from allograph.models.saved.description import Description, completed
 from allograph.reporting.wording import without_folders
-from allograph.roles import Role
-from allograph.run import Paths, Run
 from allograph.scoring.evaluated import Evaluation, Split, read_evaluation
 from allograph.settings.params import Params
-from allograph.storage import read_json
+from allograph.settings.run import Paths, Run
 from allograph.text.summary import TextSummary, VocabStats
 
 CURVES = "curves.csv"

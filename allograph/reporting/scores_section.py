@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Block, Bullets, Figure, Heading, Paragraph, Private, Table
 from allograph.reporting.figures import scores_figure
 from allograph.reporting.wording import ABSENT, change, labels_for, number, with_interval
@@ -10,7 +11,6 @@ from allograph.scoring.clips import groups_of
 from allograph.scoring.evaluated import Split
 from allograph.scoring.intervals import ENOUGH_SPEAKERS, paired_difference
 from allograph.scoring.summary import leading, part_key, score_of
-from allograph.wording import counted
 
 IN_PLAIN_WORDS = (
     "CER, the character error rate, is how much a person would have to correct: the characters to change, add or "

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from allograph.core.wording import counted
 from allograph.models.saved.description import DECODERS, Description, Parent, SelfTraining
 from allograph.reporting.document.blocks import Block, Bullets, Figure, Heading, Paragraph, Table
 from allograph.reporting.figures import curves_figure
 from allograph.reporting.results import Results
 from allograph.reporting.wording import number, without_folders
-from allograph.wording import counted
 
 
 def decoder_section(train: Description) -> Iterator[Block]:

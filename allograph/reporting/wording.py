@@ -4,10 +4,10 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import PurePath
 
+from allograph.core.wording import counted
 from allograph.scoring.diff import readable
 from allograph.scoring.intervals import FEWEST_CHANGES, Difference
 from allograph.scoring.summary import interval_of, score_of
-from allograph.wording import counted
 
 ABSENT = "–"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NotRequired, TypedDict
 
-from allograph.roles import Role
+from allograph.core.roles import Role
 from allograph.scoring.intervals import Groups, resampling_groups
 from allograph.scoring.rates import TOKENIZERS, Edits, edits_of_each
 from allograph.text.scripts import inverse

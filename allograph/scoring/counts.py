@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
+from allograph.core.storage import digest, write_text
 from allograph.scoring.clips import Prediction
 from allograph.scoring.rates import Edits
-from allograph.storage import digest, write_text
 
 FORMAT = 1
 _COLUMNS = ["clip", "speaker", "seconds", "reference", "native"]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+from allograph.core.storage import read_json, read_jsonl
 from allograph.scoring.blank import blank_output
 from allograph.scoring.clips import Prediction, by_split, edits_by_metric
 from allograph.scoring.rates import Edits
 from allograph.scoring.summary import Scores, leading
-from allograph.storage import read_json, read_jsonl
 
 PREDICTIONS, SCORES = "predictions.jsonl", "metrics.json"
 

@@ -7,7 +7,7 @@ import jiwer
 import regex
 from rapidfuzz.distance import Levenshtein
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 # A variation selector or a tone mark belongs to the Han character before it.
 _MIXED_TOKEN = regex.compile(r"\p{Script=Han}\p{M}*|\P{Script=Han}+")

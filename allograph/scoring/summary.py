@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, cast
 
+from allograph.core.storage import digest
 from allograph.scoring.calibration import calibration_of
 from allograph.scoring.clips import Prediction, by_split, edits_by_metric, groups_of
 from allograph.scoring.intervals import Interval, rate_interval
 from allograph.scoring.per_second import calibrated_errors_per_second
 from allograph.scoring.rates import Edits, pooled
-from allograph.storage import digest
 
 PLACES = 4
 _WITH_INTERVAL = ("cer", "wer", "cer_native", "cer_final", "wer_final")

@@ -5,13 +5,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from allograph.core.yaml12 import read_yaml, yaml_value
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.report import ReportSettings
 from allograph.settings.section import Section, checked
 from allograph.settings.text import TextSettings, VocabSettings
 from allograph.settings.train import TrainSettings
-from allograph.settings.yaml12 import read_yaml, yaml_value
 from allograph.text.scripts import check_script
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 
 class Section(BaseModel):

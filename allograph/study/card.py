@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from allograph.core.errors import UserError
+from allograph.core.yaml12 import read_yaml
 from allograph.corpus.card import Card
-from allograph.errors import UserError
 from allograph.settings.params import Params
 from allograph.settings.section import Section, checked
-from allograph.settings.yaml12 import read_yaml
 from allograph.study.corpora import choose_corpus
 from allograph.study.layering import Layer, assignment, dotted, merged
 from allograph.study.trials import Condition, Trial, model_names

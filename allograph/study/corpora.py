@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.storage import digest
 from allograph.corpus.card import Card
 from allograph.corpus.sources import sources_of
-from allograph.errors import UserError
-from allograph.places import locate
-from allograph.storage import digest
 
 ROOT = "{root}"
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from allograph.errors import UserError
-from allograph.settings.yaml12 import parse_yaml
+from allograph.core.errors import UserError
+from allograph.core.yaml12 import parse_yaml
 
 Layer = dict[str, Any]
 """Any part of params.yaml, not yet checked."""

@@ -3,7 +3,7 @@
 import ctypes
 from functools import cache
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.text.languages import base_language, subtags
 
 _SYNCHRONOUS = 2

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
-from allograph.errors import UserError
-from allograph.storage import digest
+from allograph.core.errors import UserError
+from allograph.core.storage import digest
 from allograph.text.languages import base_language
 from allograph.text.normalizer import Normalizer
 from allograph.text.scripts import Converter, converter

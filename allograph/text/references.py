@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from allograph.errors import UserError
-from allograph.roles import Role
-from allograph.storage import read_jsonl, write_jsonl
+from allograph.core.errors import UserError
+from allograph.core.roles import Role
+from allograph.core.storage import read_jsonl, write_jsonl
 from allograph.text.normalizer import Normalizer, TextOptions
 from allograph.text.scripts import check_script, converter
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.text.languages import base_language
 from allograph.text.pieces import Unconverted
 

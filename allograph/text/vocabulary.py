@@ -7,7 +7,7 @@ from typing import Self
 
 import regex
 
-from allograph.storage import read_json, write_json
+from allograph.core.storage import read_json, write_json
 
 UNITS = "units.json"
 

@@ -9,16 +9,16 @@ from typing import TypeVar
 from fontTools import unicodedata as scripts
 
 from allograph.audio.files import SAMPLE_RATE
-from allograph.console import progress, say
+from allograph.core.console import progress, say
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder, Output
+from allograph.inference.inference import CLIPS_AT_ONCE
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.saved.decoders import WHISPER_SECONDS, build_decoder
 from allograph.models.saved.description import DECODERS, DecoderChoice, DecoderName, Description
 from allograph.models.saved.spelling import UNCONVERTED
 from allograph.scoring.rates import count_errors
 from allograph.text.references import Reference
-from allograph.transcription.inference import CLIPS_AT_ONCE
 
 T = TypeVar("T")
 R = TypeVar("R")

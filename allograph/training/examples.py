@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from allograph.audio.augmentation import CLEAN, View
 from allograph.audio.files import SAMPLE_RATE
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import Recipe
-from allograph.runtime.processes import Processes
 
 
 class Target(NamedTuple):

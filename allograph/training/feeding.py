@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import Batch, collate
-from allograph.runtime.processes import Processes
 from allograph.training.batching import Pick, divide, fixed_shape
 
 

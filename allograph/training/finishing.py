@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from allograph.core.roles import Role
 from allograph.decoding.beam_search import BeamSearch
+from allograph.inference.calibration import calibrate
+from allograph.inference.untrained import Untrained
 from allograph.models.probe.model import Probe
 from allograph.models.saved.decoders import final_decoder
 from allograph.models.saved.description import DecoderChoice
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.store import as_untrained
-from allograph.roles import Role
 from allograph.scoring.rates import count_errors
 from allograph.text.references import Reference
 from allograph.training.choice import Chosen, choose_decoder, valid_sample
 from allograph.training.fitting import Fitting
 from allograph.training.validation import validation_texts
-from allograph.transcription.calibration import calibrate
-from allograph.transcription.untrained import Untrained
 
 # The untrained model doubles the folder's size, so it is used only where the trained one is clearly worse.
 CLEARLY_WORSE = 1.1

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from allograph.audio.augmentation import CLEAN, Augmenter
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import warn
+from allograph.core.console import warn
+from allograph.core.roles import Role
+from allograph.core.storage import write_text
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe
-from allograph.roles import Role
-from allograph.runtime.processes import Processes
-from allograph.storage import write_text
 from allograph.text.references import Reference
 from allograph.training.batching import Plan
 from allograph.training.examples import Example

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NoReturn, cast
 
-from allograph.console import progress, say
-from allograph.errors import UserError
+from allograph.core.console import progress, say
+from allograph.core.errors import UserError
+from allograph.models.devices.faults import deferred_signals
 from allograph.models.saved.description import Validated
-from allograph.runtime.faults import deferred_signals
 from allograph.training.batching import Pick, Plan
 from allograph.training.optimizers import linear_schedule
 from allograph.training.resume import Checkpoints, CurvePoint, Progress, Weights

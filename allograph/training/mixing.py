@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.prepared import PreparedAudio
+from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
-from allograph.roles import Role
 from allograph.text.references import Reference
 from allograph.training.examples import Target
 

@@ -7,24 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from allograph import cache
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import progress
-from allograph.errors import UserError
+from allograph.core import cache
+from allograph.core.console import progress
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.roles import Role
+from allograph.core.storage import digest, read_json, write_json
+from allograph.inference.calibration import utterance_confidence
+from allograph.inference.evidence import weighed_words
+from allograph.inference.inference import CLIPS_AT_ONCE
+from allograph.models.devices.hardware import map_on_cores
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.saved.description import Description, read_description
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.spelling import Spelling
-from allograph.places import locate
-from allograph.roles import Role
-from allograph.runtime.hardware import map_on_cores
-from allograph.runtime.processes import Processes
-from allograph.storage import digest, read_json, write_json
 from allograph.text.references import Reference
 from allograph.training.examples import Target
-from allograph.transcription.calibration import utterance_confidence
-from allograph.transcription.evidence import weighed_words
-from allograph.transcription.inference import CLIPS_AT_ONCE
 
 # Of the clips in which the teacher hears words, this share is kept, the most confident first.
 SHARE_KEPT = 0.8

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 import torch
 from filelock import FileLock, Timeout
 
-from allograph import cache
-from allograph.console import say, warn
+from allograph.core import cache
+from allograph.core.console import say, warn
+from allograph.core.storage import digest, replacing
 from allograph.models.saved.description import Validated
-from allograph.storage import digest, replacing
 
 KIND = "checkpoints"
 _STATE = "state.pt"

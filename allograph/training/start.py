@@ -5,9 +5,13 @@ from pathlib import Path
 
 import torch
 
-from allograph.console import say, warn
-from allograph.errors import UserError
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.storage import digest, file_digest
 from allograph.models.building import build_model
+from allograph.models.devices.hardware import resolve_precision
+from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
@@ -19,12 +23,8 @@ from allograph.models.saved.description import DESCRIPTION, Description, Parent,
 from allograph.models.saved.spelling import Spelling
 from allograph.models.saved.trained_on import TrainedOn
 from allograph.models.whisper.languages import knows_well
-from allograph.places import locate
-from allograph.runtime.hardware import resolve_precision
-from allograph.runtime.processes import Processes
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
-from allograph.storage import digest, file_digest
 from allograph.text.vocabulary import Vocabulary
 from allograph.training.stepper import is_sharded
 

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
+from allograph.core.storage import digest
+from allograph.models.devices.faults import check_memory
+from allograph.models.devices.hardware import autocast, release_memory
+from allograph.models.devices.mps import PlainAttentionDropout
+from allograph.models.devices.processes import Processes, unsharded, use_cpu
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import Recipe
-from allograph.runtime.faults import check_memory
-from allograph.runtime.hardware import autocast, release_memory
-from allograph.runtime.mps import PlainAttentionDropout
-from allograph.runtime.processes import Processes, unsharded, use_cpu
-from allograph.storage import digest
 from allograph.training.batching import Pick
 from allograph.training.feeding import Feeder
 from allograph.training.optimizers import build_optimizer, state_bytes

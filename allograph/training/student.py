@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from allograph.console import say, warn
+from allograph.core.console import say, warn
+from allograph.core.storage import digest
 from allograph.corpus.clips import Clip
+from allograph.inference.untrained import Untrained
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe
 from allograph.models.saved.description import SelfTraining
 from allograph.models.saved.store import open_model
-from allograph.storage import digest
 from allograph.training.examples import Target, prepare_examples
 from allograph.training.finishing import Finished, finish
 from allograph.training.fitting import Fitting, trained_weights
 from allograph.training.pseudo_labels import Teacher, confident, guess_transcripts, student_targets
 from allograph.training.start import model_digest
 from allograph.training.supervised import fit_again
-from allograph.transcription.untrained import Untrained
 
 # A student that hears all that its teacher heard has nothing to learn from it.
 STUDENT_MASKING = 0.15

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from allograph.console import say, warn
-from allograph.errors import UserError
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from allograph.cache import cache_root
-from allograph.errors import UserError
-from allograph.runtime.processes import unsharded
+from allograph.core.cache import cache_root
+from allograph.core.errors import UserError
+from allograph.models.devices.processes import unsharded
 from allograph.training.validation import Validation
 
 STEPS_BETWEEN_LOGS = 10

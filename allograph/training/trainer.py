@@ -10,21 +10,23 @@ import torch
 
 from allograph.audio.augmentation import Augmenter
 from allograph.audio.prepared import PreparedAudio
-from allograph.console import say, warn
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import check_lm_texts
-from allograph.errors import UserError
+from allograph.inference.cutting import segmentation_for
+from allograph.inference.untrained import Untrained
+from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.probe.model import Probe
 from allograph.models.saved.decoders import plain_decoder
 from allograph.models.saved.description import Description
 from allograph.models.saved.model import SavedModel
 from allograph.models.saved.trained_on import TrainedOn
-from allograph.places import locate
-from allograph.roles import Role
-from allograph.runtime.processes import Processes
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.text.references import Reference
@@ -40,8 +42,6 @@ from allograph.training.student import teach_student
 from allograph.training.supervised import Fitted, fit
 from allograph.training.trackers import tracker_options
 from allograph.training.validation import validation_texts
-from allograph.transcription.cutting import segmentation_for
-from allograph.transcription.untrained import Untrained
 
 # To tell whether the speech detector hears this corpus at all.
 CLIPS_TO_LISTEN_TO = 20

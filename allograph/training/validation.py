@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from allograph.audio.prepared import PreparedAudio
+from allograph.core.roles import Role
+from allograph.inference.inference import decode_clips
+from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
-from allograph.roles import Role
-from allograph.runtime.processes import Processes
 from allograph.scoring.rates import count_errors
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.references import Reference
-from allograph.transcription.inference import decode_clips
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import soundfile
 
 from allograph.audio import augmentation
 from allograph.audio.augmentation import CLEAN, Augmenter, View
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from tests import tiny
 
 CLIP = tiny.tones("abcde abcde")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from allograph.core.storage import write_json
 from allograph.scoring.clips import by_split, edits_by_metric
 from allograph.scoring.counts import clip_counts, write_counts
 from allograph.scoring.summary import summarise
-from allograph.storage import write_json
 from tests.reporting.runs import predictions
 
 PIPELINE = """

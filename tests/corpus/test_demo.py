@@ -1,8 +1,8 @@
 import pytest
 import regex
 
+from allograph.core.errors import UserError
 from allograph.corpus.layouts import demo
-from allograph.errors import UserError
 from allograph.text.espeak import voice_for
 from tests.corpus.kit import CARDS, take
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from allograph.audio.files import read_audio
+from allograph.core.errors import UserError
 from allograph.corpus import extraction
-from allograph.errors import UserError
 from tests.corpus.kit import manifest, pitch, take, texts, write, write_scale, write_tone
 
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from allograph.audio.files import read_audio
+from allograph.core.errors import UserError
+from allograph.core.storage import write_json
 from allograph.corpus.gather import gather, gather_for_scoring
 from allograph.corpus.inputs import corpus_inputs
 from allograph.corpus.summary import read_summary
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
-from allograph.storage import write_json
 from tests.corpus.kit import CARDS, take, texts, write
 from tests.corpus.speechlike import corpus, save, tape, utterance
 

@@ -7,11 +7,11 @@ import pytest
 
 from allograph.audio.files import read_audio
 from allograph.audio.prepared import PreparedAudio
+from allograph.core.errors import UserError
+from allograph.core.storage import read_json, read_jsonl
 from allograph.corpus.clips import read_clips
-from allograph.errors import UserError
-from allograph.run import Paths, Run
 from allograph.settings.params import Params
-from allograph.storage import read_json, read_jsonl
+from allograph.settings.run import Paths, Run
 from stages import download, preprocess
 from tests.corpus.kit import manifest, write, write_tone
 

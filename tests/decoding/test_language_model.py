@@ -8,12 +8,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from allograph.core.errors import UserError
 from allograph.decoding import beam_search, kneser_ney, lm_file, lm_text
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import build_language_model, build_search
 from allograph.decoding.lm_text import check_lm_texts, extra_text, training_sentences
-from allograph.errors import UserError
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.text.references import Reference

@@ -9,13 +9,13 @@ import soundfile
 
 import allograph
 from allograph.audio.prepared import PreparedAudio
+from allograph.core.roles import Role
+from allograph.core.storage import read_json, write_json
 from allograph.corpus.clips import read_clips, write_clips
 from allograph.decoding.output import Greedy
 from allograph.models.saved.trained_on import TrainedOn
 from allograph.models.whisper.decoder import AttentionDecoder
 from allograph.models.whisper.model import TunedWhisper
-from allograph.roles import Role
-from allograph.storage import read_json, write_json
 from tests.release.kept import unpack
 from tests.workspace import Workspace
 

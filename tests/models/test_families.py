@@ -10,7 +10,7 @@ import transformers
 from safetensors.torch import load_file
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.saved.store import open_model
 from tests import tiny
 

@@ -12,7 +12,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.pretrained import coverage, loading
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.pretrained.mms import code_for
@@ -114,7 +114,7 @@ def hub(mms, tmp_path):
 
 FIND = """
 import os, sys
-from allograph.errors import plain_errors
+from allograph.core.errors import plain_errors
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.settings.train import TrainSettings
 with plain_errors():

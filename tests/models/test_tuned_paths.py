@@ -10,12 +10,12 @@ from torch.nn import functional
 
 from allograph.models import kernels
 from allograph.models.building import build_model
+from allograph.models.devices.hardware import map_on_cores, resolve_precision
 from allograph.models.families import family_of, implementation
 from allograph.models.interface import collate
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.source import FrozenLayers
 from allograph.models.recipe import resolve_recipe
-from allograph.runtime.hardware import map_on_cores, resolve_precision
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
 from tests import tiny

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from allograph.import_closure import closure, files_of
-from allograph.outputs import STAGES as NAMES
+from allograph.core.import_closure import closure, files_of
+from allograph.core.outputs import STAGES as NAMES
+from allograph.core.yaml12 import read_yaml
+from allograph.project import fingerprints
 from allograph.settings.params import Params
-from allograph.settings.yaml12 import read_yaml
-from allograph.watch import fingerprints
 from tests.workspace import ROOT, Workspace, finished
 from tools.settings_reference import reference
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from allograph.outputs import STAGES
+from allograph.core.outputs import STAGES
 from allograph.settings.params import default_params
 from tests import tiny
 from tests.reporting.shell import commit, shell, start_repository

@@ -1,6 +1,5 @@
 """The files that a release left with its users."""
 
-import shutil
 import tarfile
 from pathlib import Path
 
@@ -12,7 +11,3 @@ def unpack(name, folder):
     with tarfile.open(RELEASE / f"{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder
-
-
-def copy_stage_scripts(repository):
-    shutil.copytree(RELEASE / "stages", repository / "stages", dirs_exist_ok=True)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from allograph.audio.prepared import write_prepared
-from allograph.run import Paths, Run
+from allograph.core.storage import write_json, write_jsonl, write_text
 from allograph.scoring.summary import summarise
 from allograph.settings.params import Params
-from allograph.storage import write_json, write_jsonl, write_text
+from allograph.settings.run import Paths, Run
 from stages.report import main
 
 CURVES = "step,epoch,train_loss,valid_loss,valid_cer,valid_wer,lr\n10,1,2.5,2.7,0.9,1.0,0.001\n20,2,0.5,,0.2,0.6,\n"

@@ -7,10 +7,10 @@ import warnings
 import matplotlib
 import pytest
 
-from allograph.run import Paths, Run
 from allograph.settings.params import Params
-from tests.release.kept import RELEASE
+from allograph.settings.run import Paths, Run
 from tests.reporting.runs import CURVES, predictions, write_report
+from tests.workspace import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -125,7 +125,7 @@ def test_false_withholds_even_a_public_corpus_and_the_notes_of_older_outputs_are
     old = json.loads((summary := tmp_path / "data/corpus/summary.json").read_bytes())
     del old["public"], old["private_notes"]
     summary.write_text(json.dumps(old | {"notes": ["Tiers read: tx@Elder"]}))
-    runpy.run_path(str(RELEASE / "stages/report.py"))["main"](Run(Params(), Paths.under(tmp_path)))
+    runpy.run_path(str(ROOT / "stages/report.py"))["main"](Run(Params(), Paths.under(tmp_path)))
     assert not re.search("quagga|Elder", text(reports))
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.scoring import metrics
 from allograph.scoring.rates import TOKENIZERS, Edits, count_errors
 

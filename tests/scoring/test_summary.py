@@ -5,12 +5,12 @@ import unicodedata
 
 import pytest
 
+from allograph.core.storage import write_json, write_jsonl
 from allograph.scoring.blank import blank_output
 from allograph.scoring.clips import add_edits
 from allograph.scoring.evaluated import read_evaluation
 from allograph.scoring.per_second import calibrated_errors
 from allograph.scoring.summary import summarise
-from allograph.storage import write_json, write_jsonl
 
 
 def rows(*pairs, **extra):

@@ -1,6 +1,6 @@
 import pytest
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.settings.params import Params, default_params, read_params
 from tests.workspace import Workspace
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.study.analysis.published import published, published_table
 from allograph.study.card import read_study
 from allograph.text.languages import base_language

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.settings.params import Params
 from allograph.settings.section import checked
 from allograph.settings.text import TextSettings

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.text.espeak import voice_for
 from allograph.text.references import reference_writer
 from allograph.text.scripts import ANY, SCRIPTS, check_script, converter, inverse

@@ -1,10 +1,10 @@
 import pytest
 
+from allograph.core.errors import UserError
+from allograph.core.storage import read_json
 from allograph.corpus.clips import Clip, write_clips
-from allograph.errors import UserError
-from allograph.run import Paths, Run
 from allograph.settings.params import Params
-from allograph.storage import read_json
+from allograph.settings.run import Paths, Run
 from allograph.text.references import Reference, read_references
 from allograph.text.vocabulary import Vocabulary
 from stages import convert, vocab

@@ -11,8 +11,8 @@ import torch
 from accelerate import DistributedType, FullyShardedDataParallelPlugin
 from accelerate.state import AcceleratorState
 
-from allograph.run import Paths, Run
 from allograph.settings.params import read_params
+from allograph.settings.run import Paths, Run
 from allograph.training import stepper
 from allograph.training.loop import Loop
 from allograph.training.resume import checkpoints_of

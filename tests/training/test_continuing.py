@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file
 
 from allograph.cli import main
-from allograph.errors import UserError
+from allograph.core.errors import UserError
+from allograph.core.storage import read_json
 from allograph.models.saved.store import open_model
-from allograph.storage import read_json
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.training import stepper
 from tests import tiny
 from tests.training.test_processes import CASES, PLAIN, TORCHRUN, launch, steps_of

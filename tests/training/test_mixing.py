@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from allograph.audio.augmentation import CLEAN
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.saved.store import open_model
 from allograph.models.whisper.model import TunedWhisper
 from allograph.training.batching import Plan

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import allograph
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.probe.encoder import FrozenEncoder
 from allograph.models.saved.decoders import build_decoder
 from allograph.models.saved.store import open_model

@@ -8,8 +8,8 @@ import time
 import pytest
 import torch
 
-from allograph import cache
-from allograph.errors import UserError
+from allograph.core import cache
+from allograph.core.errors import UserError
 from allograph.training import loop, resume, stepper
 from tests.training.test_processes import assert_same_training
 from tests.workspace import finished
@@ -21,7 +21,7 @@ NOISY = {"epochs": 3, "batch_size": 4, "hidden_dropout": 0.1, "mask_time": 0.1, 
 # The real stage, killed while it writes the state of its second save.
 KILLED = """
 import os, signal, torch
-from allograph.run import run_stage
+from allograph.settings.run import run_stage
 from stages.train import main
 
 def save(content, file, real=torch.save):

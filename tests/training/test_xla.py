@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch_xla"), reaso
 COUNTED = """
 import json
 import torch_xla.debug.metrics as metrics
-from allograph.run import run_stage
+from allograph.settings.run import run_stage
 from allograph.training.loop import Loop
 from stages.train import main
 

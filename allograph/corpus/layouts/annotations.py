@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.media import Media, Recording
 from allograph.corpus.layouts.tier_choice import (
@@ -20,8 +22,6 @@ from allograph.corpus.reading.corrections import draft_notes, review
 from allograph.corpus.reading.files import AudioFolder, split_of_folder
 from allograph.corpus.reading.provenance import Finder, Provenance, is_helper
 from allograph.corpus.rows import MALFORMED, Listing, Row
-from allograph.errors import UserError
-from allograph.wording import counted
 
 _LATEST_SECONDS = 1e9
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.manifest import read_one
 from allograph.corpus.reading.files import walk
 from allograph.corpus.reading.sheets import Record
 from allograph.corpus.reading.textfiles import read_lines
 from allograph.corpus.rows import Listing
-from allograph.errors import UserError
 from allograph.text.languages import base_language
 
 NOT_VALIDATED = "not validated"

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import soundfile
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
 from allograph.corpus.reading.columns import ColumnFinder
 from allograph.corpus.reading.files import (
@@ -28,7 +29,6 @@ from allograph.corpus.reading.sheets import Record, Sheet, cell_text
 from allograph.corpus.reading.table_rows import sheet_rows
 from allograph.corpus.rows import AudioStore, Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
-from allograph.errors import UserError
 
 _BUFFER_BYTES = 1 << 23
 _CLIPS_AT_ONCE = 16

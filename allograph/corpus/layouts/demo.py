@@ -9,11 +9,11 @@ from pathlib import Path
 
 import regex
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.synthesis import Utterance, synthesise
 from allograph.corpus.reading.files import AudioFolder
 from allograph.corpus.rows import Listing, Row
-from allograph.errors import UserError
 from allograph.text.espeak import phonemes, voice_for
 from allograph.text.languages import base_language, subtags
 from allograph.text.scripts import converter

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from allograph.console import progress, say, warn
+from allograph.core.console import progress, say, warn
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
 from allograph.corpus.card import Request, card_path
 from allograph.corpus.layouts.dataset import EmbeddedAudio, Item, Opener, choose_columns, embedded_rows, parquet_rows
 from allograph.corpus.layouts.hub_errors import CONVERTED, plain_hub_errors
@@ -17,9 +19,7 @@ from allograph.corpus.reading.files import exists
 from allograph.corpus.reading.sheets import Sheet
 from allograph.corpus.rows import Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
-from allograph.errors import UserError
 from allograph.text.languages import base_language, subtags
-from allograph.wording import counted
 
 if TYPE_CHECKING:
     from datasets import DatasetBuilder, IterableDataset

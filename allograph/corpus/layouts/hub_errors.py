@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 CONVERTED = "If the Hub has converted it to Parquet, put `revision: refs/convert/parquet` in the card"
 

@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from allograph import cache
-from allograph.console import say
+from allograph.core import cache
+from allograph.core.console import say
+from allograph.core.storage import digest, replacing, write_bytes
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.hub_errors import plain_hub_errors
 from allograph.corpus.reading.files import AudioFolder, is_audio, walk
-from allograph.storage import digest, replacing, write_bytes
 
 CACHE_KIND = "datasets"
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.labels import TextFile, read_text_file, read_transcript
 from allograph.corpus.reading.codes import why_not_speech
@@ -20,7 +21,6 @@ from allograph.corpus.reading.files import (
 )
 from allograph.corpus.reading.provenance import UNCORRECTED, Finder
 from allograph.corpus.rows import MALFORMED, Listing, Row, storable
-from allograph.wording import counted
 
 __all__ = ["SUFFIXES", "read_transcript", "read_with_texts", "recording_of"]
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 import numpy as np
 
 from allograph.audio.files import SAMPLE_RATE, AudioError, stream_audio
+from allograph.core.errors import UserError
 from allograph.corpus.layouts.tiers import Document, Link, Tier
 from allograph.corpus.reading.files import AudioFolder, is_audio, without_audio_suffix
 from allograph.corpus.reading.provenance import timed
-from allograph.errors import UserError
 
 _SAME_LENGTH_SECONDS = 0.002
 # Lossy codecs pad a recording a little.

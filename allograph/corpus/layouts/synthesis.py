@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.text.espeak import library
 
 _SAMPLE_RATE = 22_050

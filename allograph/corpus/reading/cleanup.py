@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import regex
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.reading.marks import BRACKETED, WELL_KNOWN
-from allograph.errors import UserError
 
 _PUNCTUATION_TAGS = {"comma": ",", "period": ".", "questionmark": "?", "exclamationpoint": "!"}
 _PATTERN_SECONDS = 2

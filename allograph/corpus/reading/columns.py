@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
-from allograph.errors import UserError
 
 # In order of preference, without case, spaces or punctuation.
 _NAMES = {

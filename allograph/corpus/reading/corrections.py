@@ -7,9 +7,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from allograph.core.wording import counted
 from allograph.corpus.reading.provenance import UNCORRECTED, Provenance, Written
 from allograph.corpus.rows import Row
-from allograph.wording import counted
 
 _HOW_TO_APPROVE = "put + at its start or end, or run `allograph approve FILE` for a whole file"
 _APPROVAL = re.compile(r"^\s*\+|\+\s*$")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request, card_path, is_card
 from allograph.corpus.layouts import audio_files, demo, hub, manifest
 from allograph.corpus.layouts.known import FILES, LAYOUTS, LISTS, list_layout
@@ -11,7 +12,6 @@ from allograph.corpus.reading.files import exists, is_audio, recording_of_name
 from allograph.corpus.reading.manifests import is_export
 from allograph.corpus.reading.survey import read_folder
 from allograph.corpus.rows import Listing, Row
-from allograph.errors import UserError
 
 
 def open_source(card: Card, place: Path, lang: str, scratch: Path) -> tuple[str, Listing]:

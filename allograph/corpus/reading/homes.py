@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.known import ANNOTATIONS, LAYOUTS, LISTS, list_layout
 from allograph.corpus.reading.columns import NoManifestError
@@ -11,7 +12,6 @@ from allograph.corpus.reading.manifests import has_manifest, tables_among
 from allograph.corpus.reading.tables import TABLE_SUFFIXES, table_stem
 from allograph.corpus.reading.tree import Tree
 from allograph.corpus.rows import as_reason
-from allograph.errors import UserError
 
 _ANNOTATION_SUFFIXES = tuple(suffix for layout in ANNOTATIONS.values() for suffix in layout.suffixes)
 

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.manifest import USUAL_STEMS, may_be_printed, open_table
 from allograph.corpus.reading.codes import why_not_speech
@@ -14,7 +15,6 @@ from allograph.corpus.reading.sheets import TITLE_ROWS
 from allograph.corpus.reading.tables import TABLE_SUFFIXES, table_stem
 from allograph.corpus.reading.textfiles import read_lines
 from allograph.corpus.splitting.split_names import split_named
-from allograph.errors import UserError
 
 _MOST_CANDIDATES = 50
 

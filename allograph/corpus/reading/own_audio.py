@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.reading.files import exists, is_absolute, path_parts, without_audio_suffix
 from allograph.corpus.rows import MALFORMED, MISSING, Row
 from allograph.corpus.splitting.keys import sentence_key
-from allograph.errors import UserError
 
 _Folder = tuple[str, ...]
 

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
+from allograph.core.errors import UserError
+from allograph.core.storage import read_json, write_json
 from allograph.corpus.layouts.tiers import Tier, parse_elan, parse_textgrid
 from allograph.corpus.reading.files import files_ending
-from allograph.errors import UserError
-from allograph.storage import read_json, write_json
 
 SUFFIX = ".provenance"
 UNCORRECTED = "uncorrected draft"

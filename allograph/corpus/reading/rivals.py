@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.wording import counted
 from allograph.corpus.reading.provenance import UNCORRECTED
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.keys import sentence_key
-from allograph.wording import counted
 
 ELSEWHERE = "transcribed in another file"
 

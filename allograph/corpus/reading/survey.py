@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Request
 from allograph.corpus.layouts import audio_files, loose_files, manifest
 from allograph.corpus.layouts.known import ANNOTATIONS, FILES, LAYOUTS, LISTS
@@ -15,7 +16,6 @@ from allograph.corpus.reading.homes import Homes, find_homes
 from allograph.corpus.reading.rivals import ELSEWHERE, Contender, settle_rivals
 from allograph.corpus.reading.tree import Tree, key_of, may_be_data
 from allograph.corpus.rows import Listing, Row, as_reason
-from allograph.errors import UserError
 
 # What is told by a file's name alone comes after every list and annotation file, however deep those lie.
 _LAST = 1_000

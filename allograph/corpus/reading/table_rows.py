@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import soundfile
 
+from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.reading import cells
 from allograph.corpus.reading.codes import why_not_speech
@@ -15,7 +16,6 @@ from allograph.corpus.reading.sheets import Record, Sheet
 from allograph.corpus.reading.table_tiers import choose_tiers
 from allograph.corpus.reading.times import time_span
 from allograph.corpus.rows import MALFORMED, AudioStore, Listing, Row, Unread
-from allograph.wording import counted
 
 UNUSED_COLUMN = "not a column that allograph uses. A card's `columns` can choose it"
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.layouts.tier_choice import listed, matches, tiers_of_codes, transcript_tiers
 from allograph.corpus.layouts.tiers import Tier
 from allograph.corpus.rows import Row
-from allograph.errors import UserError
 
 OTHER_TIER = "another tier"
 

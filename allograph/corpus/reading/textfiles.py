@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 MAX_LINE = 1_000_000
 MAX_DOCUMENT_BYTES = 100_000_000

@@ -4,11 +4,11 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from allograph.core.errors import UserError
 from allograph.corpus.reading.columns import ColumnFinder, NoManifestError
 from allograph.corpus.reading.headerless import guessed_sheet
 from allograph.corpus.reading.sheets import TITLE_ROWS, Header, Sheet, cell_text
 from allograph.corpus.rows import as_reason
-from allograph.errors import UserError
 
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell

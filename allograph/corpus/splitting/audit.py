@@ -5,10 +5,10 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.splitting.keys import sentence_key, speaker_key
 from allograph.corpus.summary import Shared
-from allograph.wording import counted
 
 # Neighbouring annotations often lap over each other by a hair.
 LEAST_OVERLAP_SECONDS = 0.1

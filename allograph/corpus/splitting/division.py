@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.errors import UserError
 from allograph.corpus.parts import Part, naming
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.folds import assign_fold
 from allograph.corpus.splitting.frozen import Frozen, find_frozen
 from allograph.corpus.splitting.split_names import is_own_name, split_named, split_order
 from allograph.corpus.splitting.splits import assign_splits
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.keys import seeded_keys, speaker_key
 from allograph.corpus.splitting.separation import MOST_DROPPED_FOR_SEPARATION, deal, numbered
 from allograph.corpus.splitting.splits import SHARED_SENTENCE, carve, split_size
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
-from allograph.wording import counted
 
 
 def assign_fold(rows: Sequence[Row], settings: DataSettings) -> int:

@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.wording import counted
 from allograph.corpus.parts import Part
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.pins import Pin, PinnedSet, corpus_key, locate_pins, name_digest, read_sets
 from allograph.corpus.splitting.selection import OVER_BUDGET
 from allograph.corpus.splitting.splits import SHARED_SENTENCE
-from allograph.errors import UserError
-from allograph.places import locate
 from allograph.settings.data import DataSettings
-from allograph.wording import counted
 
 NOT_FROZEN = "held out, but not frozen"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from allograph.core.errors import UserError
+from allograph.core.storage import digest, read_json, write_json
 from allograph.corpus.extraction import Limit, extract, recording_digest
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.selection import MAX_CLIP_SECONDS
-from allograph.errors import UserError
-from allograph.storage import digest, read_json, write_json
 
 _LEAST_SHARED_SPAN = 0.5
 _SAME_LENGTH_SECONDS = 0.1

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from allograph.roles import UNLABELLED_SPLIT
+from allograph.core.roles import UNLABELLED_SPLIT
 
 _KINDS = {
     **dict.fromkeys(("train", "training", "trn"), "train"),

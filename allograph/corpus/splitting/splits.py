@@ -6,11 +6,11 @@ Only the rows' text is looked at, so no audio is opened and a budget cannot chan
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from allograph.core.errors import UserError
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.keys import seeded_keys
 from allograph.corpus.splitting.separation import LARGEST, hold_out
 from allograph.corpus.splitting.split_names import is_own_name, split_named
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
 
 SHARED_SENTENCE = "sentence belongs to another split"

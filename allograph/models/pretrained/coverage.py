@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from allograph.console import warn
+from allograph.core.console import warn
+from allograph.core.storage import read_json
 from allograph.models.pretrained import mms
 from allograph.models.pretrained.finding import Pretrained
-from allograph.storage import read_json
 from allograph.text.languages import base_language
 
 # A pretrained alphabet fits a text if it can write this share of it.

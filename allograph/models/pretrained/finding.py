@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from allograph.console import say
-from allograph.errors import UserError
+from allograph.core.console import say
+from allograph.core.errors import UserError
+from allograph.core.places import locate
+from allograph.core.storage import digest, file_digest, read_json
 from allograph.models.pretrained import mms
 from allograph.models.pretrained.hub import download, is_commit
-from allograph.places import locate
 from allograph.settings.train import TrainSettings
-from allograph.storage import digest, file_digest, read_json
 
 PINNED = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from allograph.console import say
-from allograph.errors import UserError
+from allograph.core.console import say
+from allograph.core.errors import UserError
 
 
 def download(

@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.core.errors import UserError
 from allograph.decoding.alphabet import Alphabet
-from allograph.errors import UserError
 from allograph.models.pretrained import coverage
 from allograph.models.pretrained.finding import Pretrained
 

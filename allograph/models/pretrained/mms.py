@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from allograph.storage import read_json
+from allograph.core.storage import read_json
 from allograph.text.languages import base_language, subtags
 
 _CHINESE_FORMS = {"hans": "simplified", "hant": "traditional"}

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.models.devices.hardware import DTYPES
 from allograph.models.int8 import quantize
 from allograph.models.interface import Inputs
 from allograph.models.kernels import pack_weights, use_fast_kernels
 from allograph.models.pretrained import loading
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.probe.source import FrozenLayers
-from allograph.runtime.hardware import DTYPES
 
 # Whisper's positions end at 30 s, and attention's memory grows with the square of the length.
 WINDOW = 25 * SAMPLE_RATE

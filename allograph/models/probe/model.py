@@ -14,10 +14,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.core.errors import UserError
+from allograph.core.storage import digest, read_json, write_json
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Output
-from allograph.errors import UserError
 from allograph.models.ctc import CtcOutputModel
+from allograph.models.devices.hardware import autocast
 from allograph.models.families import width_of
 from allograph.models.feature_cache import cached_inputs
 from allograph.models.interface import Batch, Inputs
@@ -28,8 +30,6 @@ from allograph.models.probe.head import ProbeHead
 from allograph.models.probe.regularizers import disagreement, masked, stretched
 from allograph.models.probe.source import FrozenLayers, PretrainedParts
 from allograph.models.recipe import Recipe
-from allograph.runtime.hardware import autocast
-from allograph.storage import digest, read_json, write_json
 from allograph.text.vocabulary import Vocabulary
 
 PROBE = "probe.json"

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from allograph.models.devices.hardware import has_bf16
 from allograph.models.families import family_of, implementation
 from allograph.models.pretrained.finding import Pretrained
-from allograph.runtime.hardware import has_bf16
 
 _loading = threading.Lock()
 

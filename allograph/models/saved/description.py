@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from allograph.errors import UserError
-from allograph.storage import read_json
+from allograph.core.errors import UserError
+from allograph.core.storage import read_json
 
 DESCRIPTION = "allograph.json"
 FORMAT = 2

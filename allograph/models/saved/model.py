@@ -7,15 +7,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from allograph.audio.prepared import standardized
+from allograph.core.errors import UserError
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder, Output
-from allograph.errors import UserError
+from allograph.models.devices.hardware import map_on_cores
 from allograph.models.feature_cache import cached_inputs
 from allograph.models.interface import SpeechModel
 from allograph.models.saved.description import Description
 from allograph.models.saved.spelling import Spelling
 from allograph.models.saved.trained_on import TrainedOn
-from allograph.runtime.hardware import map_on_cores
 
 
 @dataclass

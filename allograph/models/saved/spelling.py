@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.models.saved.description import Description
 from allograph.settings.text import TextSettings
 from allograph.text.normalizer import Normalizer

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import torch
 
+from allograph.core.errors import UserError
+from allograph.core.storage import write_json
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Respelt
-from allograph.errors import UserError
 from allograph.models.families import tuned_class
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
@@ -21,7 +22,6 @@ from allograph.models.saved.spelling import Spelling
 from allograph.models.saved.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
-from allograph.storage import write_json
 
 UNTRAINED = "untrained"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.core.storage import read_json, write_json
 from allograph.corpus.clips import Clip
-from allograph.storage import read_json, write_json
 
 TRAINED_ON = "trained-on.json"
 # Neighbouring annotations often overlap by a breath, which gives nothing away.

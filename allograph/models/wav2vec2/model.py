@@ -13,9 +13,11 @@ import transformers
 from torch import Tensor, nn
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.core.errors import UserError
+from allograph.core.storage import digest
 from allograph.decoding.alphabet import UNKNOWN, Alphabet
-from allograph.errors import UserError
 from allograph.models.ctc import CtcOutputModel, with_more_rows
+from allograph.models.devices.hardware import autocast
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs
 from allograph.models.masking import StaticMaskAssignment, length_mask, span_mask
@@ -23,9 +25,7 @@ from allograph.models.pretrained import loading
 from allograph.models.pretrained.coverage import has_ctc_head
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.recipe import Recipe
-from allograph.runtime.hardware import autocast
 from allograph.settings.train import TrainSettings
-from allograph.storage import digest
 from allograph.text.vocabulary import Vocabulary
 
 MASK_SPAN = 10

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from allograph.decoding.output import Output
+from allograph.models.devices.hardware import autocast
 from allograph.models.whisper import passes
-from allograph.runtime.hardware import autocast
 from allograph.settings.evaluate import EvaluateSettings
 
 if TYPE_CHECKING:

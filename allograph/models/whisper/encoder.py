@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.models.whisper import modeling_whisper
 
+from allograph.models.devices.hardware import DTYPES, autocast
 from allograph.models.int8 import Int8Linear, quantize
 from allograph.models.interface import Inputs, collate
 from allograph.models.kernels import pack_weights, round_linear_weights, use_fast_kernels
@@ -19,7 +20,6 @@ from allograph.models.probe.encoder import FrozenEncoder, TopLayers
 from allograph.models.probe.source import FrozenLayers
 from allograph.models.whisper import passes
 from allograph.models.whisper.model import TunedWhisper
-from allograph.runtime.hardware import DTYPES, autocast
 
 # A few frames of the silence after the clip give CTC room for the last label.
 SPARE_FRAMES = 5

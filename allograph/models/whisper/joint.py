@@ -20,8 +20,8 @@ from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.ctc_prefix import CtcFrames, CtcPrefix
 from allograph.decoding.language_model import LanguageModel, State
 from allograph.decoding.output import Output, ctc_log_probs
+from allograph.models.devices.hardware import autocast, map_on_cores
 from allograph.models.whisper.decoder import DecoderSteps
-from allograph.runtime.hardware import autocast, map_on_cores
 
 BEAMS = 4
 TOKENS_TRIED = 12

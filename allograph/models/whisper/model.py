@@ -12,9 +12,11 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from allograph.console import say
+from allograph.core.console import say
+from allograph.core.errors import UserError
+from allograph.core.storage import digest
 from allograph.decoding.output import Decoder, Output
-from allograph.errors import UserError
+from allograph.models.devices.hardware import autocast, map_on_cores
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
 from allograph.models.masking import length_mask, span_mask
@@ -24,10 +26,8 @@ from allograph.models.pretrained.finding import Pretrained
 from allograph.models.recipe import Recipe
 from allograph.models.whisper import passes
 from allograph.models.whisper.decoder import AttentionDecoder, encoded_together
-from allograph.runtime.hardware import autocast, map_on_cores
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
-from allograph.storage import digest
 from allograph.text.vocabulary import Vocabulary
 
 FRAME_SECONDS = 0.02

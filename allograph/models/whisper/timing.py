@@ -10,10 +10,10 @@ from scipy.ndimage import median_filter
 from torch import Tensor
 
 from allograph.decoding.output import Output
+from allograph.models.devices.hardware import autocast
 from allograph.models.whisper import passes
 from allograph.models.whisper.decoder import encoded_together
 from allograph.models.whisper.model import TunedWhisper
-from allograph.runtime.hardware import autocast
 
 _SMOOTHING_FRAMES = 7
 

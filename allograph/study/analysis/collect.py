@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from allograph.cache import code_digest
-from allograph.console import progress
-from allograph.errors import UserError
-from allograph.storage import digest, read_json, write_json
+from allograph.core.cache import code_digest
+from allograph.core.console import progress
+from allograph.core.errors import UserError
+from allograph.core.storage import digest, read_json, write_json
 from allograph.study.analysis.results import Failed, Finished, Outcome, read_run
 from allograph.study.card import Study
 from allograph.study.jobs.pipeline import Job, Pipeline

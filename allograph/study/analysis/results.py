@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from allograph.core.storage import read_json
 from allograph.corpus.summary import read_summary
-from allograph.run import Paths
 from allograph.scoring.clips import Prediction, edits_by_metric
 from allograph.scoring.counts import ClipCounts, clip_counts
 from allograph.scoring.evaluated import Split, read_evaluation
 from allograph.scoring.summary import split_scores
-from allograph.storage import read_json
+from allograph.settings.run import Paths
 from allograph.study.trials import Trial
 
 

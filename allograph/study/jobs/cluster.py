@@ -11,8 +11,8 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from allograph.console import say, warn
-from allograph.errors import UserError
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
 from allograph.study.jobs.task import Task, attempt, was_killed
 
 try:

@@ -6,13 +6,13 @@ import shlex
 from pathlib import Path
 
 from allograph.bundle import full_version
-from allograph.errors import UserError
-from allograph.run import Paths
-from allograph.storage import file_digest
+from allograph.core.errors import UserError
+from allograph.core.storage import file_digest
+from allograph.project.fingerprints import STAGES as FINGERPRINTED
+from allograph.settings.run import Paths
 from allograph.study.jobs.pipeline import Job
 from allograph.study.jobs.template import LIBRARY_VERSION, VARIABLE, Stage, StageEntry
 from allograph.study.layering import dotted
-from allograph.watch.fingerprints import STAGES as FINGERPRINTED
 
 FINGERPRINT = "fingerprint.json"
 WINDOWS = os.name == "nt"

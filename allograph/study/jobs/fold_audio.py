@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from allograph.audio.prepared import write_view
+from allograph.core.errors import plain_errors
 from allograph.corpus.clips import read_clips
-from allograph.errors import plain_errors
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from allograph.run import Paths
+from allograph.core.storage import digest
 from allograph.settings.params import Params
-from allograph.storage import digest
+from allograph.settings.run import Paths
 from allograph.study.card import Study
 from allograph.study.jobs.template import VARIABLE, Stage, Template
 from allograph.study.layering import dotted

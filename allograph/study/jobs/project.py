@@ -20,13 +20,13 @@ from dvc.output import OutputDoesNotExistError
 from dvc.repo import Repo
 from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
 
-from allograph.errors import UserError
-from allograph.storage import write_text
+from allograph.core.errors import UserError
+from allograph.core.storage import write_text
+from allograph.project.fingerprints import STAGES as FINGERPRINTED
+from allograph.project.fingerprints import Fingerprints
 from allograph.study.jobs.definitions import FINGERPRINT, code_listing, command, stage_entry
 from allograph.study.jobs.pipeline import RUNS, Job, Pipeline
 from allograph.study.jobs.task import LOG, Task, stage_environment
-from allograph.watch.fingerprints import STAGES as FINGERPRINTED
-from allograph.watch.fingerprints import Fingerprints
 
 _CONFIG = """\
 [core]

@@ -12,8 +12,8 @@ from typing import Protocol
 
 from filelock import FileLock, Timeout
 
-from allograph.console import say
-from allograph.errors import UserError
+from allograph.core.console import say
+from allograph.core.errors import UserError
 from allograph.study.jobs.pipeline import Job
 from allograph.study.jobs.project import Project
 from allograph.study.jobs.task import LOG, Task, attempt, was_killed

@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from allograph.errors import UserError
-from allograph.run import Paths
+from allograph.core.errors import UserError
+from allograph.core.yaml12 import read_yaml
 from allograph.settings.params import Params
-from allograph.settings.yaml12 import read_yaml
+from allograph.settings.run import Paths
 
 STAGES = ("download", "convert", "vocab", "preprocess", "train", "evaluate", "report")
 VARIABLE = re.compile(r"\$\{\s*([\w.]+)\s*\}")

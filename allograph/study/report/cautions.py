@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Block, Bullets, Notice
 from allograph.reporting.wording import duration
 from allograph.study.analysis.cells import Conditions
@@ -9,7 +10,6 @@ from allograph.study.analysis.results import Failed, Finished, Outcome
 from allograph.study.card import Study
 from allograph.study.layering import dotted, merged
 from allograph.study.report.wording import grouped, named_rows, shown_setting
-from allograph.wording import counted
 
 # Clips are whole, so a budget is never met to the second.
 FILLED = 0.95

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Bullets, Heading, Paragraph, Table
 from allograph.study.analysis.results import Finished, SplitSize
 from allograph.study.card import Study
@@ -9,7 +10,6 @@ from allograph.study.layering import dotted
 from allograph.study.report.exhibits import Exhibit, NamedTable
 from allograph.study.report.wording import grouped, named_rows, shown_setting
 from allograph.study.trials import Trial, model_name
-from allograph.wording import counted
 
 
 def settings_section(study: Study, runs: Sequence[Finished]) -> Iterator[Exhibit]:

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Heading, Paragraph
 from allograph.reporting.wording import ABSENT, duration, number, span
 from allograph.study.analysis.cells import ERRORS, MEASURES, Cell, Conditions, measured
@@ -11,7 +12,6 @@ from allograph.study.analysis.pairs import Pair, script_pairs, variant_pairs
 from allograph.study.analysis.results import Finished
 from allograph.study.card import Study
 from allograph.study.report.exhibits import Exhibit, Line, NamedTable, table_by_condition, without_empty_columns
-from allograph.wording import counted
 
 SCORE_NAMES = {**ERRORS, "cer_final": "Final CER", "wer": "WER", "cer_native": "Native CER"}
 

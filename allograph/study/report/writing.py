@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from allograph.core.storage import write_bytes, write_json, write_text
+from allograph.core.wording import counted
 from allograph.reporting.document.blocks import Block, Bullets, Figure, Heading, Paragraph
 from allograph.reporting.document.latex import to_latex
 from allograph.reporting.document.markdown import FIGURES, to_markdown
-from allograph.storage import write_bytes, write_json, write_text
 from allograph.study.analysis.cells import Conditions, cells_by_condition
 from allograph.study.analysis.curves import Curve, learning_curves
 from allograph.study.analysis.results import Finished, Outcome
@@ -19,7 +20,6 @@ from allograph.study.report.languages import correlations_section, language_note
 from allograph.study.report.learning import learning_section
 from allograph.study.report.provenance import settings_section
 from allograph.study.report.scores import folds_section, rows_section, scripts_section, variants_section
-from allograph.wording import counted
 
 REPORTS = Path("reports/studies")
 TABLES = "tables"

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import regex
 from babel.core import get_global
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.text.espeak import phonemes, voice_for
 from allograph.text.languages import base_language
 from allograph.text.orthographies import as_read, kept_in

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 
 VERSION = "1.11"
 _UNUSED = {"nltk", "pandas", "sklearn", "sklearn_crfsuite"}

@@ -7,11 +7,11 @@ import pympi
 import pytest
 import soundfile
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
 from allograph.corpus.layouts.annotations import read_elan, read_textgrid
 from allograph.corpus.layouts.loose_files import read_with_texts
 from allograph.corpus.layouts.subtitles import read_subtitles
-from allograph.errors import UserError
 from tests.corpus.annotated import elan_document, pitches, save
 from tests.corpus.kit import take, texts, tone, write, write_scale, write_tone
 from tests.mutations import mutations

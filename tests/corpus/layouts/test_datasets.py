@@ -17,10 +17,10 @@ import soundfile
 from huggingface_hub import HfFileSystem
 
 from allograph.audio.files import read_audio
+from allograph.core.errors import UserError
+from allograph.core.yaml12 import read_yaml
 from allograph.corpus.card import read_card
 from allograph.corpus.reading.detection import open_source
-from allograph.errors import UserError
-from allograph.settings.yaml12 import read_yaml
 from tests.corpus.kit import CARDS, pitch, take, texts, tone, write, write_tone
 from tests.corpus.listings import listed
 from tests.corpus.stand_in_hub import COMMIT, StandInHub

@@ -1,9 +1,9 @@
 import pytest
 
 from allograph.audio.files import read_audio
+from allograph.core.errors import UserError
 from allograph.corpus.card import read_card
 from allograph.corpus.layouts.kaldi_commands import file_and_channel
-from allograph.errors import UserError
 from tests.corpus.kit import CARDS, pitch, take, texts, write, write_scale, write_tone, write_two_channels
 
 

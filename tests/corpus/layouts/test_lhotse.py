@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from tests.corpus.listings import folder_of, listed
 
 

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 import allograph
+from allograph.core.errors import UserError
+from allograph.core.storage import read_jsonl
 from allograph.corpus.card import Card, Marks
 from allograph.corpus.reading.cleanup import Cleaner
-from allograph.errors import UserError
-from allograph.storage import read_jsonl
 
 VECTORS = list(read_jsonl(Path(__file__).parents[2] / "vectors/corpora.jsonl"))
 

@@ -9,7 +9,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from tests.corpus.kit import write
 from tests.corpus.layouts.test_lhotse import cut, recording, supervision
 from tests.corpus.listings import folder_of, listed

@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from allograph.cli import main
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
 from allograph.corpus.layouts.annotations import read_textgrid
 from allograph.corpus.reading.provenance import UNCORRECTED, helper_tier, is_printed_draft, record
-from allograph.errors import UserError
 from tests.corpus.annotated import elan_document, save
 from tests.corpus.kit import take, texts, write, write_scale
 from tests.mutations import mutations

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from allograph.core.errors import UserError
 from allograph.corpus.reading import provenance
-from allograph.errors import UserError
 from tests.corpus.kit import write
 from tests.corpus.listings import eaf, folder_of, listed, table, textgrid
 

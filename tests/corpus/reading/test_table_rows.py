@@ -6,7 +6,7 @@ import json
 import openpyxl
 import pytest
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from tests.corpus.kit import take, write, write_tone, write_two_channels
 from tests.corpus.listings import folder_of, listed, table
 

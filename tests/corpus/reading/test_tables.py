@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.reading.tables import read_table
 from allograph.corpus.reading.times import seconds_in, time_span
-from allograph.errors import UserError
 from tests.corpus.kit import write
 
 CLEAN = "path\ttext\na.wav\tžluťoučký, kůň\nb.wav\tNA\nc.wav\t007\n"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from allograph.audio.prepared import PreparedAudio, write_prepared, write_view
+from allograph.core.errors import UserError
 from allograph.corpus.splitting.folds import assign_fold
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
 from tests.corpus.kit import take, texts, write
 from tests.corpus.speechlike import corpus, save, utterance

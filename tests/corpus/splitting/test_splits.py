@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from allograph.core.errors import UserError
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.splits import assign_splits
-from allograph.errors import UserError
 from allograph.settings.data import DataSettings
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from allograph.cli import main
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from tests.study.made import card
 from tests.study.repositories import lines_of, started
 from tests.workspace import PREPARE, ROOT, Workspace

@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 import pytest
 import yaml
 
-from allograph.errors import UserError
+from allograph.core.errors import UserError
 from allograph.study.jobs import definitions
 from allograph.study.jobs.pipeline import Pipeline
 from allograph.study.jobs.template import STAGES, read_template

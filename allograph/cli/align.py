@@ -1,0 +1,86 @@
+"""`allograph align`: when each sentence, word and unit of a known text is spoken."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from allograph.audio.files import stream_audio
+from allograph.cli.recordings import FileLoop, Input, add_common_arguments, check_output, find_inputs
+from allograph.core.console import say, warn
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
+from allograph.corpus.layouts.labels import read_transcript
+from allograph.corpus.reading.files import AUDIO_SUFFIXES
+from allograph.inference.drafts import WRITERS, Draft
+from allograph.inference.transcript import DOUBTFUL, Unplaced, Word
+from allograph.models.saved.description import read_description
+
+_EXAMPLES, _EXAMPLE_LENGTH = 3, 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_common_arguments(parser, "jsonl")
+    parser.add_argument("--text", type=Path, metavar="FILE", help="the text (default: a .txt of the recording's name)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    read_description(arguments.model)
+    check_output(arguments, arguments.format in WRITERS)
+    inputs = find_inputs(arguments.audio, AUDIO_SUFFIXES)
+    if arguments.text and len(inputs) > 1:
+        raise UserError("--text is the text of one recording. For several, put a .txt of the same name beside each.")
+    # These load torch, which takes seconds.
+    from allograph.inference.aligner import align
+    from allograph.models.devices.hardware import best_device
+    from allograph.models.saved.store import open_model
+
+    saved, loop = open_model(arguments.model, best_device()), FileLoop(arguments)
+    saved.check_language(arguments.lang)
+
+    def work(item: Input) -> None:
+        def make() -> Draft:
+            alignment = align(saved, stream_audio(item.path), _text(item, arguments.text), arguments.lang)
+            draft = Draft(item.path, alignment.seconds, alignment.sentences(), "aligner")
+            _report(item, draft, alignment.extra_stretches)
+            return draft
+
+        loop.deliver(item, make, lambda draft: _table(item, draft))
+
+    return loop.run(inputs, work, "aligned")
+
+
+def _text(item: Input, named: Path | None) -> str:
+    path = item.path
+    beside = [path.with_suffix(".txt"), path.with_name(f"{path.name}.txt"), *map(path.with_suffix, (".TXT", ".lab"))]
+    candidates = [named] if named else beside
+    if not path.is_file():
+        raise UserError(f"{item.label} does not exist, or is not a file. Check the path.")
+    file = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if file is None:
+        raise UserError(f"{item.label} has no text: {candidates[0]} does not exist. Save it there, or use --text FILE.")
+    text = read_transcript(file)
+    if not text.split():
+        raise UserError(f"{file} is empty. Type the recording's text in it, or draft one with `allograph transcribe`.")
+    return text
+
+
+def _table(item: Input, draft: Draft) -> str:
+    rows = ([*("" if time is None else f"{time:.3f}" for time in part[:2]), part.text] for part in draft.segments)
+    return "\n".join("\t".join([item.label, *row]) for row in rows)
+
+
+def _report(item: Input, draft: Draft, extra_stretches: int) -> None:
+    words = draft.words
+    missing = [list(run) for absent, run in itertools.groupby(words, lambda word: isinstance(word, Unplaced)) if absent]
+    if count := sum(map(len, missing)):
+        longest = sorted(missing, key=len, reverse=True)[:_EXAMPLES]
+        examples = ", ".join(f'"{" ".join(word.word for word in run)[:_EXAMPLE_LENGTH]}"' for run in longest)
+        advice = " Is this the recording's own text, and the model's language?" if 2 * count > len(words) else ""
+        warn(f"{item.label}: {count} of {counted(len(words), 'word')} could not be placed, such as {examples}.{advice}")
+    if doubtful := [word for word in words if isinstance(word, Word) and word.confidence < DOUBTFUL]:
+        warn(
+            f"{item.label}: the audio fits {counted(len(doubtful), 'placed word')} poorly (confidence under "
+            f"{DOUBTFUL}), the first at {doubtful[0].start:.1f} s. Check the times there."
+        )
+    if extra_stretches:
+        say(f"{item.label}: in {counted(extra_stretches, 'place')} there seems to be speech that the text lacks.")

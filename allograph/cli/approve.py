@@ -1,0 +1,28 @@
+"""`allograph approve`: say that a person has checked the whole of a draft."""
+
+import argparse
+from pathlib import Path
+
+from allograph.core.console import say
+from allograph.core.errors import UserError
+from allograph.corpus.reading.provenance import approve
+
+_SUFFIXES = (".eaf", ".textgrid", ".srt", ".vtt", ".txt")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="drafts that you have checked to the end")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for file in arguments.files:
+        if file.is_dir():
+            raise UserError(f"{file} is a folder. Name the drafts that you have checked, as in {file / '*.eaf'}.")
+        if not file.is_file():
+            raise UserError(f"{file} does not exist. Check the path.")
+        if file.suffix.lower() not in _SUFFIXES:
+            raise UserError(f"{file} is not a draft. Name an ELAN, TextGrid, subtitle or .txt file.")
+    for file in arguments.files:
+        approve(file)
+        say(f"Approved {file}: all of its text now counts as a person's.")
+    return 0

@@ -1,0 +1,52 @@
+"""`allograph runs`: a short table of experiments and commits."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from allograph.comparison.listing import named_runs, recent_runs
+from allograph.comparison.runs_table import RunsTable
+from allograph.comparison.snapshot import Repository
+from allograph.core.console import say
+from allograph.core.errors import UserError
+from allograph.reporting.document.blocks import Bullets
+from allograph.reporting.document.latex import to_latex
+from allograph.reporting.document.markdown import to_markdown
+from allograph.reporting.document.spreadsheet import to_csv
+
+COMMITS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "revisions",
+        metavar="REV",
+        nargs="*",
+        help=f"commits, branches, tags, experiments or `workspace` (default: the last {COMMITS} commits that changed "
+        "the scores, the experiments since, and the workspace if it differs)",
+    )
+    parser.add_argument("--format", choices=["md", "csv", "latex"], default="md", help="default: %(default)s")
+    parser.add_argument("--all", action="store_true", help="every such commit of this branch, and every experiment")
+    parser.add_argument("--all-settings", action="store_true", help="every setting that differs, however many")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    repository = Repository(Path.cwd())
+    if arguments.revisions:
+        listed = named_runs(repository, arguments.revisions)
+    else:
+        listed = recent_runs(repository, None if arguments.all else COMMITS)
+    if not listed:
+        raise UserError(f"{repository.root} has no run with scores yet. Make one with `dvc repro` or `dvc exp run`.")
+    table = RunsTable(listed, every_setting=arguments.all_settings or arguments.format == "csv")
+    explanations = list(table.explanations())
+    if arguments.format == "md":
+        text = to_markdown([table.to_read(), Bullets(explanations)])
+    elif arguments.format == "latex":
+        text = to_latex(table.to_read())
+        say("\n".join(explanations))
+    else:
+        text = to_csv(table.to_compute_with())
+    # These files are UTF-8 whatever the terminal's encoding.
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    return 0

@@ -1,0 +1,119 @@
+"""Deterministic, versioned JSON files, and writes that a kill cannot leave half done."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from allograph.core.errors import DISK_FULL, UserError
+
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class _NamedTuple(Protocol):
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+Record = Mapping[str, object] | _Dataclass | _NamedTuple
+"""What is written as a JSON object. Records may hold records."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary file name that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        # A failed write names no file, and a failed copy names its source.
+        if error.errno in DISK_FULL:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, content: Record, version: int | None = None) -> None:
+    """Write a JSON object, with `version` as its `format` key."""
+    stamped = content if version is None else {"format": version, **plain(content)}
+    write_text(path, json.dumps(plain(stamped), ensure_ascii=False, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, version: int | None = None) -> dict[str, Any]:
+    """Read a JSON object. With `version`, refuse a file of a newer format and drop the `format` key."""
+    content = _parse(_existing(path).read_bytes(), str(path))
+    if version is not None:
+        found = content.pop("format", None)
+        if not isinstance(found, int):
+            raise UserError(f"{path} has no format version, so allograph did not write it. Check the path.")
+        if found > version:
+            raise UserError(f"{path} has format {found}, but this allograph reads up to {version}. Upgrade allograph.")
+    return content
+
+
+def write_jsonl(path: Path, rows: Iterable[Record]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        for row in rows:
+            file.write(json.dumps(plain(row), ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
+    with _existing(path).open("rb") as file:
+        for number, line in enumerate(file, 1):
+            yield _parse(line, f"{path}, line {number}")
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for any JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
+def plain(value: Any) -> Any:
+    """As it would be read back from JSON."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: plain(inner) for key, inner in value.items()}
+    return [plain(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. An earlier stage writes it: run `dvc repro`, or `dvc pull`.")
+    return path
+
+
+def _parse(data: bytes, place: str) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+    except ValueError as error:
+        raise UserError(f"{place} is damaged ({error}). Restore it with `dvc checkout`, or copy it again.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{place} should hold a JSON object. Restore it with `dvc checkout`, or copy it again.")
+    return content

@@ -1,0 +1,88 @@
+"""Which stretches of a recording the model is given, and which of its words make a segment."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from allograph.audio import speech
+from allograph.audio.files import SAMPLE_RATE
+from allograph.audio.pauses import Piece, quiet_frames, stands_out, utterances
+from allograph.inference.transcript import Segment, Word
+
+Segmentation = Literal["loudness", "speech"]
+
+# In seconds. A clip of one sentence is given to the model whole, as it was in training.
+_SENTENCE = 22
+_PAUSE_IN_SENTENCE = 0.75
+_OTHER_SOUND = 1.5
+# The detector can miss a word that is brief, faint or sung.
+_SINGLE_WORD = 3
+# It also hears speech go on for a moment after a word has ended.
+_LINGERING = 0.1
+_HEARD_SHARE = 0.7
+
+
+def pieces(blocks: Iterable[np.ndarray], segmentation: Segmentation) -> Iterator[Piece]:
+    if segmentation == "loudness":
+        yield from utterances(blocks)
+        return
+    blocks, opening = iter(blocks), []
+    for block in blocks:
+        opening.append(block)
+        if sum(map(len, opening)) > _SENTENCE * SAMPLE_RATE:
+            yield from speech.spoken_utterances(itertools.chain(opening, blocks))
+            return
+    if not any(map(len, opening)):
+        return
+    clip = np.concatenate(opening)
+    brief = len(clip) <= _SINGLE_WORD * SAMPLE_RATE and stands_out(clip)
+    if brief or _is_one_sentence(clip, spans := speech.utterance_spans(clip)):
+        yield 0, clip
+    else:
+        yield from ((begin, clip[begin:end]) for begin, end in spans)
+
+
+def divided(start: float, end: float, words: Sequence[Word]) -> list[Segment]:
+    """One piece's words as segments, parted at the pauses between them."""
+    if not words:
+        return [Segment.of(start, end, words)]
+    groups = [[words[0]]]
+    for before, word in itertools.pairwise(words):
+        pause = word.start - before.end - _LINGERING
+        enough_speech = min(before.end - groups[-1][0].start, words[-1].end - word.start) >= speech.SHORT_UTTERANCE
+        if pause >= (speech.PAUSE if enough_speech else speech.LONG_PAUSE):
+            groups.append([])
+        groups[-1].append(word)
+    spans = padded([(group[0].start, group[-1].end) for group in groups], speech.MARGIN, start, end)
+    return [Segment.of(*span, group) for span, group in zip(spans, groups, strict=True)]
+
+
+def padded(spans: Sequence[tuple[float, float]], margin: float, start: float, end: float) -> list[tuple[float, float]]:
+    """Each span with a margin, as far as half way to the next."""
+    limits = [start, *((left[1] + right[0]) / 2 for left, right in itertools.pairwise(spans)), end]
+    return [
+        (round(max(first - margin, limits[index]), 3), round(min(last + margin, limits[index + 1]), 3))
+        for index, (first, last) in enumerate(spans)
+    ]
+
+
+def segmentation_for(waveforms: Iterable[np.ndarray]) -> Segmentation:
+    """For a model trained on such clips. The detector would silence a model of song or of whistled speech."""
+    heard = sound = 0.0
+    for waveform in waveforms:
+        heard += sum(end - begin for begin, end in speech.utterance_spans(waveform))
+        sound += len(waveform) * float(np.mean(~quiet_frames(waveform)))
+    return "speech" if heard >= _HEARD_SHARE * sound else "loudness"
+
+
+def _is_one_sentence(clip: np.ndarray, spans: Sequence[speech.Span]) -> bool:
+    if not spans or any(
+        right[0] - left[1] > _PAUSE_IN_SENTENCE * SAMPLE_RATE for left, right in itertools.pairwise(spans)
+    ):
+        return False
+    sound = ~quiet_frames(clip)
+    frame = len(clip) / len(sound)
+    other = sound[: int(spans[0][0] / frame)].sum() + sound[int(spans[-1][1] / frame) :].sum()
+    return other * frame <= _OTHER_SOUND * SAMPLE_RATE

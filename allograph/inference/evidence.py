@@ -1,0 +1,140 @@
+"""What a model's output says about each word of a text: where it is, and raw signs of whether it is right."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from allograph.decoding.alphabet import Alphabet
+from allograph.decoding.forced import label_frames
+from allograph.decoding.language_model import LanguageModel
+from allograph.decoding.output import Output, ctc_log_probs
+from allograph.inference.word_times import Spike
+from allograph.models.saved.decoders import build_decoder
+from allograph.models.saved.model import SavedModel
+from allograph.models.whisper.model import TunedWhisper
+from allograph.models.whisper.timing import attended_words
+from allograph.scoring.rates import matched
+
+# A unit that the model has no row for is taken to be this likely wherever anything is emitted.
+_UNKNOWN_SHARE = 0.02
+_HOPELESS = 30.0
+
+
+class Evidence(NamedTuple):
+    word: str
+    start: float
+    end: float
+    """As the model gives them, before any correction."""
+    surprise: float
+    """The negative log-probability of just this word, with its boundaries, in this stretch."""
+    weakest: float
+    """The probability of its least likely unit or token."""
+    spikes: Sequence[Spike] = ()
+    known: bool | None = None
+    """Whether the language model has this word."""
+    oddness: float | None = None
+    """The language model's negative log-probability for each of its units, and its end."""
+    seconded: bool | None = None
+    """Whether Whisper's decoder writes it too when it is left to itself. None where it has no say."""
+
+
+def weighed_words(saved: SavedModel, outputs: Sequence[Output], texts: Sequence[str]) -> list[list[Evidence]]:
+    """For the texts that the model's decoder wrote: `word_evidence`, and what else speaks for each word."""
+    weighed = []
+    for output, text, second in zip(outputs, texts, _second_opinions(saved, outputs), strict=True):
+        words = word_evidence(saved, output, text)
+        if saved.search:
+            words = list(_with_language(words, saved.search.lm_for(output.lang), saved.spelling.segment))
+        if second is not None:
+            agreed = matched(second.split(), text.split())
+            words = [word._replace(seconded=same) for word, same in zip(words, agreed, strict=True)]
+        weighed.append(words)
+    return weighed
+
+
+def _with_language(
+    words: Sequence[Evidence], lm: LanguageModel, segment: Callable[[str], list[str]]
+) -> Iterator[Evidence]:
+    state = lm.start
+    for word in words:
+        tokens, total = lm.alphabet.encode(segment(word.word)), 0.0
+        for token in [*tokens, *lm.alphabet.encode(" ")]:
+            log_prob, state = lm.step(state, token)
+            total -= log_prob
+        yield word._replace(known=lm.has_word(tokens), oddness=total / (len(tokens) + 1))
+
+
+def _second_opinions(saved: SavedModel, outputs: Sequence[Output]) -> list[str | None]:
+    choice = saved.description["decoder"]
+    if not choice or choice["name"] != "joint":
+        return [None] * len(outputs)
+    alone = build_decoder(saved.model, saved.description, {**choice, "name": "attention"}, saved.search)
+    texts = iter(alone([output for output in outputs if output.encoded]))
+    return [next(texts) if output.encoded else None for output in outputs]
+
+
+def word_evidence(saved: SavedModel, output: Output, text: str) -> list[Evidence]:
+    """One for each white-space-separated word."""
+    words, found = text.split(), None
+    if words and saved.model.alphabet is not None:
+        found = _from_ctc(output, saved.model.alphabet, [saved.spelling.segment(word) for word in words])
+    elif words and isinstance(saved.model, TunedWhisper):
+        found = _from_attention(saved.model, output, words)
+    if found is not None:
+        return found
+    # A decoder that loops writes more than could have been said.
+    edges = np.linspace(0, output.frames * output.frame_seconds, len(words) + 1).tolist()
+    return [Evidence(word, edges[index], edges[index + 1], _HOPELESS, 0.0) for index, word in enumerate(words)]
+
+
+def _from_ctc(output: Output, alphabet: Alphabet, words: Sequence[Sequence[str]]) -> list[Evidence] | None:
+    log_probs = ctc_log_probs(output)
+    anything = np.log(_UNKNOWN_SHARE * -np.expm1(log_probs[:, alphabet.blank]) + 1e-9)
+    log_probs = np.column_stack([log_probs, anything])
+    labels: list[int] = []
+    places = []
+    for units in words:
+        labels += alphabet.encode(" ") if labels else []
+        places.append(range(len(labels), len(labels) + len(units)))
+        labels += [(alphabet.encode([unit]) or [len(alphabet.tokens)])[0] for unit in units]
+    frames = label_frames(log_probs, labels, alphabet.blank)
+    if frames is None:
+        return None
+
+    found = []
+    for index, (units, place) in enumerate(zip(words, places, strict=True)):
+        spikes = []
+        for unit, at in zip(units, place, strict=True):
+            first, last = frames[at].tolist()
+            peak = float(np.exp(log_probs[first : last + 1, labels[at]].max()))
+            spikes.append(Spike(unit, first * output.frame_seconds, (last + 1) * output.frame_seconds, peak))
+        # From the last label of the word before to the first of the next, which takes in both spaces.
+        before = places[index - 1][-1] if index else -1
+        after = places[index + 1][0] if index + 1 < len(places) else len(labels)
+        begin = frames[before, 1] + 1 if before >= 0 else 0
+        end = frames[after, 0] if after < len(labels) else len(log_probs)
+        surprise = ctc_surprise(log_probs[begin:end], labels[before + 1 : after], alphabet.blank)
+        weakest = min(spike.probability for spike in spikes)
+        found.append(Evidence("".join(units), spikes[0].start, spikes[-1].end, surprise, weakest, spikes))
+    return found
+
+
+def ctc_surprise(log_probs: np.ndarray, labels: Sequence[int], blank: int) -> float:
+    """The negative log-probability of the labels, summed over all their paths."""
+    lengths = torch.tensor(len(log_probs)), torch.tensor(len(labels))
+    targets = torch.tensor(labels, dtype=torch.long)
+    return max(0.0, float(functional.ctc_loss(torch.from_numpy(log_probs), targets, *lengths, blank, "sum")))
+
+
+def _from_attention(whisper: TunedWhisper, output: Output, words: Sequence[str]) -> list[Evidence] | None:
+    attended = attended_words(whisper, output, words)
+    if attended is None:
+        return None
+    step = output.frame_seconds
+    return [
+        Evidence(word, start * step, end * step, -float(log_probs.sum()), float(np.exp(log_probs[:-1].min())))
+        for word, (start, end, log_probs) in zip(words, attended, strict=True)
+    ]

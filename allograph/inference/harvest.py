@@ -1,0 +1,95 @@
+"""Training clips from a long recording and its untimed text: the stretches that an earlier model is sure of."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
+
+from allograph.audio.files import stream_audio
+from allograph.inference.cutting import padded
+from allograph.inference.transcript import DOUBTFUL, Word
+
+if TYPE_CHECKING:
+    from allograph.inference.aligner import Aligned, Alignment
+    from allograph.models.saved.model import SavedModel
+
+NOT_FOUND = "not found in the recording"
+NO_CLEAN_CUT = "no pause parts them from a mismatch"
+POOR_FIT = "fit the audio poorly"
+
+_MARGIN, _PAUSE = 0.2, 0.15
+# So many units that the text lacks are a word of their own, and fewer may be a breath.
+_EXTRA_UNITS = 2.5
+
+
+class Stretch(NamedTuple):
+    start: float
+    end: float
+    text: str
+    confidence: float
+
+
+class Harvest(NamedTuple):
+    stretches: list[Stretch]
+    left_out: Counter[str]
+    """The number of words for each reason."""
+
+
+def harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
+    from allograph.inference.aligner import align
+
+    saved = _opened(model.resolve(), max((file.stat().st_mtime_ns for file in model.iterdir()), default=0))
+    return confident(align(saved, stream_audio(recording), text, saved_language(saved, lang)))
+
+
+def saved_language(saved: "SavedModel", lang: str | None) -> str | None:
+    """A model of a neighbouring language reads the text as its own."""
+    return lang if lang in saved.description["langs"] else None
+
+
+def confident(alignment: "Alignment") -> Harvest:
+    timed = [aligned.word for aligned in alignment.words if isinstance(aligned.word, Word)]
+    spans = [(word.start, word.end) for word in timed]
+    room = dict(zip(timed, padded(spans, _MARGIN, 0, alignment.seconds), strict=True))
+    stretches, left_out = [], Counter[str]()
+    for sentence in alignment.by_sentence():
+        for part in _between_pauses(sentence) if _fault(sentence) else [sentence]:
+            if fault := _fault(part):
+                left_out.update(NOT_FOUND if aligned.placed is None else fault for aligned in part)
+                continue
+            words = [aligned.word for aligned in part if isinstance(aligned.word, Word)]
+            placed = [aligned.placed for aligned in part if aligned.placed]
+            start = words[0].start if placed[0].extra_before >= _EXTRA_UNITS else room[words[0]][0]
+            end = words[-1].end if placed[-1].extra_after >= _EXTRA_UNITS else room[words[-1]][1]
+            text = " ".join(aligned.word.word for aligned in part)
+            stretches.append(Stretch(start, end, text, fmean(word.confidence for word in words)))
+    return Harvest(stretches, left_out)
+
+
+def _fault(words: Sequence["Aligned"]) -> str | None:
+    spoken = [aligned for aligned in words if aligned.typed.units]
+    placed = [aligned.placed for aligned in spoken if aligned.placed]
+    if not placed or len(placed) < len(spoken) or any(place.extra_before >= _EXTRA_UNITS for place in placed[1:]):
+        return NO_CLEAN_CUT
+    return POOR_FIT if fmean(aligned.word.confidence for aligned in spoken) < DOUBTFUL else None
+
+
+def _between_pauses(words: Sequence["Aligned"]) -> Iterator[Sequence["Aligned"]]:
+    timed = [(index, aligned.word) for index, aligned in enumerate(words) if isinstance(aligned.word, Word)]
+    cuts = []
+    for (last, before), (first, after) in itertools.pairwise(timed):
+        # Words that were not found may have been spoken at either end of the pause.
+        if after.start - before.end >= _PAUSE and not any(word.typed.units for word in words[last + 1 : first]):
+            cuts.append(first)
+    yield from (words[start:end] for start, end in itertools.pairwise([0, *cuts, len(words)]))
+
+
+@lru_cache(maxsize=1)
+def _opened(folder: Path, modified: int) -> "SavedModel":
+    from allograph.models.devices.hardware import best_device
+    from allograph.models.saved.store import open_model
+
+    return open_model(folder, best_device())

@@ -1,0 +1,101 @@
+"""Rank a corpus's transcripts by how likely they are to be wrong."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from allograph.audio.files import read_audio
+from allograph.audio.pauses import FRAME_SECONDS, quiet_frames, utterances
+from allograph.core.console import progress
+from allograph.corpus.clips import Clip
+from allograph.decoding.output import Greedy, Output, ctc_log_probs
+from allograph.inference.evidence import ctc_surprise, word_evidence
+from allograph.inference.harvest import saved_language
+from allograph.inference.transcriber import UTTERANCES_AT_ONCE
+from allograph.models.ctc import frames_needed
+from allograph.models.devices.hardware import best_device
+from allograph.models.saved.model import SavedModel
+from allograph.models.saved.store import open_model
+
+# Added to a text's length, so that one misread word of three letters does not outrank a wrong sentence.
+_FEW_UNITS = 8
+_WORST_SURPRISE = 10.0
+
+
+class Suspect(NamedTuple):
+    id: str
+    score: float
+    """Higher is worse. About 0 is as usual in this corpus."""
+    reading: str
+
+
+class Signs(NamedTuple):
+    reading: str
+    distance: float
+    """The share of units that differ between the text and the reading."""
+    surprise: float
+    """The model's loss on the text, for each unit."""
+    pace: float
+    """The log of the seconds of sound for each unit. A model that learnt a wrong text by heart cannot hide this."""
+
+
+def suspects(model: Path, clips: Sequence[Clip], folder: Path) -> list[Suspect]:
+    """Every clip that has a text, worst first."""
+    saved = open_model(model, best_device())
+    clips = sorted((clip for clip in clips if clip.text.strip()), key=lambda clip: clip.lang or "")
+    signs = list(progress(signs_of(saved, clips, folder), "Listening", len(clips)))
+    found = [
+        Suspect(clip.id, score, sign.reading) for clip, sign, score in zip(clips, signs, scores(signs), strict=True)
+    ]
+    return sorted(found, key=lambda suspect: -suspect.score)
+
+
+def scores(signs: Sequence[Signs]) -> list[float]:
+    if not signs:
+        return []
+    distance, surprise, pace = np.array([sign[1:] for sign in signs]).T
+    return (_unusual(distance, 0.02) + _unusual(surprise, 0.05) + np.abs(_unusual(pace, 0.1))).tolist()
+
+
+def signs_of(saved: SavedModel, clips: Sequence[Clip], folder: Path) -> Iterator[Signs]:
+    alphabet = saved.model.alphabet
+    # The best decoder may cost as much again, and its language model knows the very texts that are in doubt.
+    decode = Greedy(alphabet) if alphabet else saved.decoder
+    for lang, group in itertools.groupby(clips, lambda clip: saved_language(saved, clip.lang)):
+        while batch := list(itertools.islice(group, UTTERANCES_AT_ONCE)):
+            waveforms = [read_audio(folder / clip.path) for clip in batch]
+            pieces = [[piece for _, piece in utterances([whole], saved.model.max_seconds)] for whole in waveforms]
+            outputs = iter(saved.outputs(list(itertools.chain(*pieces)), lang))
+            for clip, waveform, own in zip(batch, waveforms, pieces, strict=True):
+                heard = list(itertools.islice(outputs, len(own)))
+                reading = " ".join(filter(None, decode(heard)))
+                yield _signs(saved, heard, saved.spelling(clip.text, lang), reading, waveform)
+
+
+def _signs(saved: SavedModel, outputs: Sequence[Output], text: str, reading: str, waveform: np.ndarray) -> Signs:
+    written, read = (saved.spelling.segment(each.replace(" ", "")) for each in (text, reading))
+    length = max(len(written), len(read)) + _FEW_UNITS
+    seconds = (~quiet_frames(waveform)).sum() * FRAME_SECONDS
+    distance = Levenshtein.distance(written, read) / length
+    surprise = min(_surprise(saved, outputs, text, distance * length) / length, _WORST_SURPRISE)
+    return Signs(reading, distance, surprise, float(np.log((seconds + 0.3) / (len(written) + 4))))
+
+
+def _surprise(saved: SavedModel, outputs: Sequence[Output], text: str, edits: float) -> float:
+    alphabet = saved.model.alphabet
+    if alphabet and outputs:
+        log_probs = np.concatenate([ctc_log_probs(output) for output in outputs])
+        labels = alphabet.encode(saved.spelling.segment(text))
+        return ctc_surprise(log_probs, labels, alphabet.blank) if frames_needed(labels) <= len(log_probs) else np.inf
+    # Whisper's decoder can score a text against only one window.
+    return sum(word.surprise for word in word_evidence(saved, outputs[0], text)) if len(outputs) == 1 else 2 * edits
+
+
+def _unusual(values: np.ndarray, least_spread: float) -> np.ndarray:
+    """Standard scores, from a centre and a spread that the wrong transcripts themselves hardly move."""
+    low, middle, high = np.percentile(values, [25, 50, 75])
+    return (values - middle) / max((high - low) / 1.35, least_spread)

@@ -1,0 +1,66 @@
+"""What every stage starts from: checked settings, and the folders to read and write."""
+
+import argparse
+import atexit
+import gc
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from allograph.core.console import quiet_libraries
+from allograph.core.errors import plain_errors
+from allograph.core.outputs import writing
+from allograph.settings.params import Params, read_params
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Each stage's output folder."""
+
+    corpus: Path = Path("data/corpus")
+    text: Path = Path("data/text")
+    vocab: Path = Path("data/vocab")
+    audio: Path = Path("data/audio")
+    model: Path = Path("data/model")
+    train: Path = Path("data/train")
+    eval: Path = Path("data/eval")
+    reports: Path = Path("reports")
+
+    @classmethod
+    def under(cls, root: Path) -> "Paths":
+        return cls(**{field.name: root / getattr(cls, field.name) for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Run:
+    params: Params
+    paths: Paths
+
+    @classmethod
+    def from_command_line(cls, description: str | None = None) -> "Run":
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("--params", type=Path, default=Path("params.yaml"), help="default: %(default)s")
+        for field in fields(Paths):
+            parser.add_argument(
+                f"--{field.name}-dir", dest=field.name, type=Path, default=field.default, help="default: %(default)s"
+            )
+        arguments = vars(parser.parse_args())
+        return cls(read_params(arguments.pop("params")), Paths(**arguments))
+
+
+def collect_less_garbage() -> None:
+    """Importing torch and transformers makes millions of objects, which Python would go through again and again."""
+    gc.set_threshold(10_000, 10, 100)
+    atexit.register(gc.freeze)
+
+
+def run_stage(main: Callable[[Run], None], description: str | None = None) -> None:
+    """Check every setting, then run a stage with quiet libraries and plain errors."""
+    quiet_libraries()
+    collect_less_garbage()
+    with plain_errors():
+        run = Run.from_command_line(description)
+        # A study's jobs have folders of their own.
+        with writing(Path(main.__code__.co_filename).stem) if run.paths == Paths() else nullcontext():
+            main(run)

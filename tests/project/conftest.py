@@ -1,0 +1,9 @@
+import pytest
+
+from tests.project.kit import start
+
+
+@pytest.fixture(autouse=True)
+def repository(tmp_path, monkeypatch):
+    start(tmp_path / "repository", monkeypatch)
+    return tmp_path / "repository"

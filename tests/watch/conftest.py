@@ -1,9 +1,0 @@
-import pytest
-
-from tests.watch.kit import start
-
-
-@pytest.fixture(autouse=True)
-def repository(tmp_path, monkeypatch):
-    start(tmp_path / "repository", monkeypatch)
-    return tmp_path / "repository"

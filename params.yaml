@@ -100,11 +100,6 @@ evaluate:
   no_repeat_ngram: null
   length_penalty: 1.0
   whisper_padding: auto
-  lm_order: 6
-  lm_text: corpora/extra-text.txt
-  lm_weight: 0.4
-  lm_bonus: 0.25
-  lm_beams: 16
 
 report:
   transcripts: auto

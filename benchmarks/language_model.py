@@ -13,8 +13,8 @@ from pathlib import Path
 
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
-from allograph.decoding.lm_building import build_language_model
-from allograph.decoding.lm_text import ExtraText, check_lm_texts
+from allograph.decoding.lm_building import UNIT_ORDER, build_language_model
+from allograph.decoding.lm_text import ExtraText, extra_text
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
 from allograph.text.references import Reference
@@ -32,13 +32,13 @@ def main() -> None:
     arguments = parser.parse_args()
     params = Params(lang=arguments.lang, train=TrainSettings(lm_text=str(arguments.file)))
     held_out = [f"held-out sentence {number} " * (1 + number % 50) for number in range(1000)]
-    extra = check_lm_texts(params, [Reference(text, "test", text, text) for text in held_out])
+    extra = extra_text(params, [Reference(text, "test", text, text) for text in held_out])
     if not isinstance(extra, ExtraText):
         parser.error("Name a file of sentences.")
     report(f"Read and checked {arguments.file.stat().st_size / 1e6:.0f} MB")
     transcripts = list(islice(extra, 2000))
     alphabet = Alphabet.of_units(sorted(set("".join(transcripts))))
-    lm = build_language_model(alphabet, list, transcripts, params.evaluate.lm_order, extra)
+    lm = build_language_model(alphabet, list, transcripts, UNIT_ORDER, extra)
     report(f"Built, with {[len(level.keys) for level in lm.parts[-1].ngrams.levels]} n-grams")
     with tempfile.TemporaryDirectory() as scratch:
         BeamSearch(alphabet, lm, 1.0, 0.0, 1).save(Path(scratch) / "lm.json")

@@ -11,7 +11,7 @@ from allograph.scoring.summary import summarise
 from allograph.settings.run import Run, run_stage
 from allograph.text.references import read_references
 
-SHOWN = ("cer_final", "wer_final", "cer", "wer", "cer_lm", "cer_untrained")
+SHOWN = ("cer_final", "wer_final", "cer", "wer", "cer_untrained")
 
 
 def main(run: Run) -> None:
@@ -24,17 +24,13 @@ def main(run: Run) -> None:
     params, paths = run.params, run.paths
     clips, audio, references = read_clips(paths.corpus), PreparedAudio(paths.audio), read_references(paths.text)
     with resource_errors(), started() as processes:
-        predictions, language_model = predict(params, paths, clips, audio, references, processes)
+        predictions = predict(params, paths, clips, audio, references, processes)
     if not processes.is_main:
         return
 
     metrics = summarise(predictions, params.lang, params.script)
     write_jsonl(paths.eval / "predictions.jsonl", predictions)
     write_json(paths.eval / "metrics.json", metrics, version=1)
-    if language_model:
-        language_model.save(paths.eval / "lm.json")
-    else:
-        (paths.eval / "lm.json").unlink(missing_ok=True)
     card = (paths.model / "README.md").read_text(encoding="utf-8")
     write_text(paths.eval / "model-card.md", with_scores(card, metrics))
     for split, scores in metrics.items():

@@ -9,7 +9,7 @@ settings:
   data: {train_seconds: 120, valid_seconds: 30, test_seconds: 60}
   # Left at auto, layers would be tuned for some languages and not for others.
   train: {method: probe, tuned_layers: 0}
-  evaluate: {untrained: false, lm_order: 0}
+  evaluate: {untrained: false}
 rows:
   - {lang: ja, script: kanji}
   - {lang: ja, script: kana}

@@ -14,7 +14,7 @@ settings:
   data: {train_seconds: 180, valid_seconds: 40, test_seconds: 90, valid_fraction: 0.12, test_fraction: 0.26}
   # Left at auto, layers would be tuned for some languages and not for others.
   train: {method: probe, tuned_layers: 0}
-  evaluate: {untrained: false, lm_order: 0}
+  evaluate: {untrained: false}
 rows:
   - {lang: ja, script: kanji}
   - {lang: ja, script: kana}

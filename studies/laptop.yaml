@@ -10,7 +10,7 @@ settings:
   data: {train_seconds: 1800, valid_seconds: 225, test_seconds: 900, max_seconds: 30}
   # Left at auto, layers would be tuned for some languages and not for others.
   train: {method: probe, tuned_layers: 0}
-  evaluate: {untrained: false, lm_order: 0}
+  evaluate: {untrained: false}
 rows:
   - {lang: ja, script: kanji}
   - {lang: ja, script: kana}

@@ -28,7 +28,7 @@ settings:
     final_dropout: 0.1
     beta2: 0.999
     weight_decay: 0.0
-  evaluate: {untrained: false, lm_order: 0}
+  evaluate: {untrained: false}
 rows:
   - {lang: ja, script: kanji}
   - {lang: ja, script: kana}

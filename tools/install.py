@@ -12,7 +12,7 @@ from tools import ROOT
 
 CPU_WHEELS = "https://download.pytorch.org/whl/cpu"
 # Not `git add -A`, which would take any recordings that lie here.
-OURS = ["allograph", "benchmarks", "corpora/*.yaml", "corpora/extra-text.txt", "docs", "fingerprints", "reports"]
+OURS = ["allograph", "benchmarks", "corpora/*.yaml", "docs", "fingerprints", "reports"]
 OURS += ["stages", "studies/*.yaml", "tests", "tools", ".ci", ".dvc", ".dvcignore", ".git?*", "CITATION.cff", "LICENSE"]
 OURS += ["Makefile", "README.md", "dvc.lock", "dvc.yaml", "params.yaml", "pyproject.toml", "requirements*.txt"]
 

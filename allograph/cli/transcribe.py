@@ -30,7 +30,6 @@ _RANKED = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_common_arguments(parser, "text")
     parser.add_argument("--native", action="store_true", help="convert back to the native script: jamo to hangul")
-    parser.add_argument("--lm", type=Path, metavar="FILE", help="a language model, such as data/eval/lm.json")
     parser.add_argument(
         "--cut",
         choices=["speech", "loudness"],
@@ -90,17 +89,11 @@ class _Job:
     @cached_property
     def transcriber(self) -> "Transcriber":
         # These load torch, which takes seconds.
-        from allograph.decoding.beam_search import BeamSearch
         from allograph.inference.transcriber import Transcriber
         from allograph.models.devices.hardware import best_device
         from allograph.models.saved.store import open_model
 
-        folder = self.arguments.model
-        saved = open_model(folder, best_device())
-        if self.arguments.lm:
-            if saved.model.alphabet is None:
-                raise UserError(f"{folder} is not a CTC model, so it takes no language model. Leave out --lm.")
-            saved.decoder = BeamSearch.load(self.arguments.lm, saved.model.alphabet)
+        saved = open_model(self.arguments.model, best_device())
         return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None))
 
     def draft(self, item: Input) -> None:

@@ -10,7 +10,6 @@ from allograph.scoring.paired import Change, Paired
 _NO_TEXT = "no reference has any text"
 _WHY_ABSENT = {
     "final": "it was scored before allograph had final scores, which `dvc repro` adds",
-    "lm": "only a trained CTC model is decoded with a language model, and not with `evaluate.lm_order: 0`",
     "untrained": "the model was not trained, could not write this language before, or `evaluate.untrained` is off",
     "native": "its script cannot be converted back",
     "second": "the measure is undefined at a CER of 1 or more",

@@ -11,20 +11,21 @@ from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.decoding.alphabet import Alphabet
-from allograph.decoding.arpa import END, START, Arpa, read_arpa
+from allograph.decoding.arpa import END, START, Arpa
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.kneser_ney import estimate
 from allograph.decoding.language_model import LanguageModel, Part, packed
 from allograph.decoding.lm_text import REMEMBERED_WORDS, ArpaFile, ExtraText, training_sentences
 from allograph.decoding.ngram import ABSENT, NgramModel
-from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.references import Reference
 
 Segment = Callable[[str], Sequence[str]]
 
 # A file with a smaller share of one-word lines is prose, and those are its short sentences.
 WORD_LIST_SHARE = 0.25
-WORD_ORDER = 2
+UNIT_ORDER, WORD_ORDER = 6, 2
+# Training chooses the first two on valid.
+WEIGHT, BONUS, BEAMS = 0.6, 0.75, 16
 MOST_PHRASES = 1_000_000
 _SPACE_SYMBOLS = ("<space>", "<sp>", "<spc>", "|", "▁", "_", "#")
 _UNSPACED = regex.compile(r"▁.|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
@@ -36,9 +37,7 @@ def build_search(
     segment: Segment,
     references: Iterable[Reference],
     lang: str,
-    settings: EvaluateSettings,
     extra: ExtraText | ArpaFile | None = None,
-    words: bool = False,
 ) -> BeamSearch:
     """With a language model for each language that has training transcripts. `extra` is in `lang`, the run's own."""
     references = list(references)
@@ -46,11 +45,11 @@ def build_search(
     def model(of: str) -> LanguageModel:
         sentences = training_sentences(references, of, lang)
         own_extra = extra if of == lang else None
-        return build_language_model(alphabet, segment, sentences, settings.lm_order, own_extra, words)
+        return build_language_model(alphabet, segment, sentences, UNIT_ORDER, own_extra, words=True)
 
     langs = {reference.lang or lang for reference in references if reference.role is Role.FIT}
     others = {other: model(other) for other in sorted(langs - {lang})}
-    return BeamSearch(alphabet, model(lang), settings.lm_weight, settings.lm_bonus, settings.lm_beams, others)
+    return BeamSearch(alphabet, model(lang), WEIGHT, BONUS, BEAMS, others)
 
 
 def build_language_model(
@@ -142,7 +141,7 @@ def _text_parts(extra: ExtraText, encoder: _Encoder) -> list[Part]:
 
 
 def _arpa_part(file: ArpaFile, encoder: _Encoder) -> Part:
-    arpa = read_arpa(file.path)
+    arpa = file.arpa
     plain = [word for word in arpa.words if not _SPECIAL.fullmatch(word)]
     spelt = {word: tokens for word in plain if (tokens := encoder.exactly(file.write(word)))}
     over_units = _most(len(encoder.segment(word)) == 1 for word in plain) and _most(len(t) == 1 for t in spelt.values())

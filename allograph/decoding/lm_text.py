@@ -15,8 +15,7 @@ from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
 from allograph.corpus.reading.textfiles import read_lines
-from allograph.decoding.arpa import is_arpa, read_arpa
-from allograph.settings.evaluate import NO_EXTRA_TEXT
+from allograph.decoding.arpa import Arpa, is_arpa, read_arpa
 from allograph.settings.params import Params
 from allograph.text.normalizer import Normalizer
 from allograph.text.references import Reference, reference_writer
@@ -52,6 +51,7 @@ class ExtraText:
 @dataclass(frozen=True)
 class ArpaFile:
     path: Path
+    arpa: Arpa
     write: Callable[[str], str]
     """Normalises and converts one of its words."""
 
@@ -64,15 +64,13 @@ def training_sentences(references: Iterable[Reference], lang: str, run_lang: str
     return [reference.text for reference in own if _letters(reference.native) not in held_out]
 
 
-def extra_text(params: Params, references: Iterable[Reference], section: str) -> ExtraText | ArpaFile | None:
-    """What `lm_text` names in the section `train` or `evaluate`, in the run's language. Says what is left out."""
-    named, setting = getattr(params, section).lm_text, f"{section}.lm_text"
+def extra_text(params: Params, references: Iterable[Reference]) -> ExtraText | ArpaFile | None:
+    """What `train.lm_text` names, in the run's language. Says what is left out."""
+    named, setting = params.train.lm_text, "train.lm_text"
     if named is None:
         return None
     path = locate(named)
     if not path.is_file():
-        if Path(named) == Path(NO_EXTRA_TEXT):
-            return None
         raise UserError(f"{setting} is {named}, which is not a file. Name a text file or an ARPA file.")
     with path.open("rb") as file:
         if file.read(len(_KENLM_BINARY)) == _KENLM_BINARY:
@@ -82,7 +80,7 @@ def extra_text(params: Params, references: Iterable[Reference], section: str) ->
             f"{setting}: {named} is an ARPA file, which cannot be checked for held-out sentences. "
             "If its text had any of valid or test, the scores that use it are too good."
         )
-        return ArpaFile(path, reference_writer(params.lang, params.script, params.text))
+        return ArpaFile(path, read_arpa(path), reference_writer(params.lang, params.script, params.text))
     text = _read_text(path, params, [reference.native for reference in references if reference.role.held_out])
     if text.left_out:
         shown = ", ".join(map(str, text.left_out[:5])) + (", ..." if len(text.left_out) > 5 else "")
@@ -91,17 +89,6 @@ def extra_text(params: Params, references: Iterable[Reference], section: str) ->
             f"which hold a valid or test sentence (line {shown})."
         )
     return text if text.lines or text.left_out else None
-
-
-def check_lm_texts(params: Params, references: Iterable[Reference]) -> ExtraText | ArpaFile | None:
-    """Read both settings' files, so that a fault shows before training. Gives that of `train.lm_text`."""
-    references = list(references)
-    found = None
-    for section in ("evaluate", "train") if params.evaluate.lm_order else ("train",):
-        found = extra_text(params, references, section)
-        if isinstance(found, ArpaFile):
-            read_arpa(found.path)
-    return found
 
 
 def _letters(text: str) -> str:

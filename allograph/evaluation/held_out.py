@@ -1,4 +1,4 @@
-"""Decode the held-out clips: plainly, with the language model, and as `allograph transcribe` does."""
+"""Decode the held-out clips: plainly, and as `allograph transcribe` does."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,6 @@ from allograph.audio.pauses import utterances
 from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import progress
 from allograph.corpus.clips import Clip
-from allograph.decoding.output import Decoder
 from allograph.evaluation.sharing import Memory
 from allograph.inference.transcriber import UTTERANCES_AT_ONCE, Transcriber
 from allograph.inference.transcript import Transcript
@@ -28,11 +27,10 @@ class HeldOutDecoding:
     audio: PreparedAudio
     corpus: Path
     processes: Processes
-    plain: dict[int, list[str]] = field(default_factory=dict)
-    """The plain decoder's text, and then each further decoder's."""
+    plain: dict[int, str] = field(default_factory=dict)
     final: dict[int, Transcript] = field(default_factory=dict)
 
-    def run(self, plain: SavedModel | None, further: Sequence[Decoder], final: SavedModel | None) -> None:
+    def run(self, plain: SavedModel | None, final: SavedModel | None) -> None:
         """Where both models are given, they must have one network."""
         memory = Memory()
         if plain:
@@ -41,20 +39,20 @@ class HeldOutDecoding:
             # Preprocess has prepared this audio already.
             plain = memory.model(replace(plain, description=plain.description | {"normalize_audio": False}))
         final = final and memory.model(final)
-        texts: list[tuple[int, list[str]]] = []
+        texts: list[tuple[int, str]] = []
         transcripts: list[tuple[int, Transcript]] = []
         for batch in progress(self.processes.share(batches_by_language(self.clips)), "Transcribing", unit="batch"):
             if plain:
-                texts += zip(batch, self._plainly(batch, plain, further), strict=True)
+                texts += zip(batch, self._plainly(batch, plain), strict=True)
             if final:
                 transcripts += zip(batch, self._finally(batch, final), strict=True)
             memory.clear()
         self.plain.update(self.processes.gather(texts))
         self.final.update(self.processes.gather(transcripts))
 
-    def _plainly(self, batch: Sequence[int], saved: SavedModel, further: Sequence[Decoder]) -> list[list[str]]:
-        lang, decoders = language_for(saved, self.clips[batch[0]].lang), [saved.decoder, *further]
-        parts: dict[int, list[list[str]]] = {index: [[] for _ in decoders] for index in batch}
+    def _plainly(self, batch: Sequence[int], saved: SavedModel) -> list[str]:
+        lang = language_for(saved, self.clips[batch[0]].lang)
+        parts: dict[int, list[str]] = {index: [] for index in batch}
         pieces = (
             (index, piece)
             for index in batch
@@ -62,10 +60,9 @@ class HeldOutDecoding:
         )
         while some := list(itertools.islice(pieces, UTTERANCES_AT_ONCE)):
             outputs = saved.outputs([piece for _, piece in some], lang, cache=True)
-            for place, decode in enumerate(decoders):
-                for (index, _), text in zip(some, decode(outputs), strict=True):
-                    parts[index][place].append(text)
-        return [[" ".join(filter(None, texts)) for texts in parts[index]] for index in batch]
+            for (index, _), text in zip(some, saved.decoder(outputs), strict=True):
+                parts[index].append(text)
+        return [" ".join(filter(None, parts[index])) for index in batch]
 
     def _finally(self, batch: Sequence[int], saved: SavedModel) -> Iterator[Transcript]:
         # From the corpus's own files, since a user of the model has no preprocess stage.

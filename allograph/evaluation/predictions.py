@@ -8,16 +8,12 @@ from allograph.core.console import warn
 from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.summary import read_summary
-from allograph.decoding.beam_search import BeamSearch
-from allograph.decoding.lm_building import build_search
-from allograph.decoding.lm_text import extra_text
 from allograph.evaluation.held_out import HeldOutDecoding
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.evaluation.untrained import untrained_transcripts
 from allograph.models.devices.processes import Processes
 from allograph.models.saved.decoders import plain_decoder
 from allograph.models.saved.description import Description, falls_back, read_description
-from allograph.models.saved.model import SavedModel
 from allograph.models.saved.store import open_model, open_plain
 from allograph.models.saved.trained_on import TrainedOn
 from allograph.scoring.clips import Prediction, add_edits
@@ -25,7 +21,6 @@ from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.settings.run import Paths
 from allograph.text.references import Reference
-from allograph.text.vocabulary import Vocabulary
 
 _SEARCH_KEYS = {"beams", "max_tokens", "no_repeat_ngram", "length_penalty"}
 
@@ -37,12 +32,12 @@ def predict(
     audio: PreparedAudio,
     references: Mapping[str, Reference],
     processes: Processes,
-) -> tuple[list[Prediction], BeamSearch | None]:
-    """A row for each clip, and the language model where the model can use one."""
+) -> list[Prediction]:
+    """A row for each clip."""
     place = {id: index for index, id in enumerate(audio.ids)}
     held_out = {place[clip.id]: clip for clip in clips if clip.role.held_out}
     decoded = HeldOutDecoding(held_out, audio, paths.corpus, processes)
-    search = _decode(decoded, params, paths, references)
+    _decode(decoded, params, paths)
     description = read_description(paths.model)
     if not params.evaluate.untrained or description["method"] == "none":
         untrained = {}
@@ -54,9 +49,7 @@ def predict(
     trained_on, corpus = TrainedOn.load(paths.model), read_summary(paths.corpus)
     rows = []
     for index, clip in held_out.items():
-        row = prediction_for(clip, references[clip.id], decoded.plain[index][0], corpus)
-        if search:
-            row["hypothesis_lm"] = decoded.plain[index][1]
+        row = prediction_for(clip, references[clip.id], decoded.plain[index], corpus)
         if index in untrained:
             row["untrained"] = untrained[index]
         row["hypothesis_final"] = decoded.final[index].text
@@ -70,7 +63,7 @@ def predict(
         from allograph.scoring.modules import module_edits
 
         add_edits(rows, params.lang, params.script, module_edits)
-    return rows, search
+    return rows
 
 
 def _final_is_untrained(description: Description, settings: EvaluateSettings) -> bool:
@@ -81,9 +74,7 @@ def _final_is_untrained(description: Description, settings: EvaluateSettings) ->
     return falls_back(description) and usual_search and settings.whisper_padding != other_pass
 
 
-def _decode(
-    decoded: HeldOutDecoding, params: Params, paths: Paths, references: Mapping[str, Reference]
-) -> BeamSearch | None:
+def _decode(decoded: HeldOutDecoding, params: Params, paths: Paths) -> None:
     # With the other keys at their defaults, two decoders that do the same are equal.
     settings = EvaluateSettings(**params.evaluate.model_dump(include=_SEARCH_KEYS))
     device = decoded.processes.inference_device
@@ -92,22 +83,9 @@ def _decode(
     final = None
     if other_network or params.evaluate.padding == "sampled":
         # The two kinds of score need different networks, and there may be memory for only one at a time.
-        decoded.run(None, [], open_model(paths.model, device))
+        decoded.run(None, open_model(paths.model, device))
         plain = open_plain(paths.model, params.evaluate, device)
     else:
         final = open_model(paths.model, device)
         plain = replace(final, decoder=plain_decoder(final.model, final.description, settings))
-    search = _language_model(plain, params, paths, references)
-    decoded.run(plain, [search] if search else [], final)
-    return search
-
-
-def _language_model(
-    saved: SavedModel, params: Params, paths: Paths, references: Mapping[str, Reference]
-) -> BeamSearch | None:
-    alphabet = saved.model.alphabet
-    if alphabet is None or not params.evaluate.lm_order or saved.description["method"] == "none":
-        return None
-    segment = Vocabulary.load(paths.vocab).segment
-    extra = extra_text(params, references.values(), "evaluate")
-    return build_search(alphabet, segment, references.values(), params.lang, params.evaluate, extra)
+    decoded.run(plain, final)

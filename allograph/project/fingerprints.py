@@ -33,7 +33,7 @@ STAGES = {
         *("model", "train.start_from", "train.teacher", "train.noise", "train.lm_text"),
         *("train.tokenizer_from", "train.config_from", "train.feature_extractor_from"),
     ),
-    "evaluate": ("evaluate.lm_text",),
+    "evaluate": (),
 }
 
 ALIGNER = "allograph.inference.harvest"

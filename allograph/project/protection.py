@@ -22,7 +22,4 @@ def protect_recordings(params: Params, listed: set[str]) -> None:
     outputs, named = declared_outputs(), named_paths(params)
     refuse_inputs_among_outputs({"corpus": list({Path(file).parent for file in listed})}, outputs)
     private = [*corpus_inputs(params.corpus, params.lang, params.data).corpora, *named.get("train.noise", [])]
-    if is_outdated(outputs):
-        # There these paths are dependencies, and `dvc exp run` commits every dependency that git does not ignore.
-        private += named.get("evaluate.lm_text", [])
     keep_out_of_git(private, listed, whole=is_outdated(outputs))

@@ -20,8 +20,6 @@ LABELS = {
     "mixed_er": "Mixed error rate",
     "cer_native": "CER in the native script",
     "errors_per_second": "Calibrated errors per second",
-    "cer_lm": "CER with the language model",
-    "wer_lm": "WER with the language model",
     "cer_untrained": "CER before training",
     "wer_untrained": "WER before training",
 }

@@ -25,7 +25,6 @@ class Prediction(TypedDict):
     native: str
     hypothesis: str
     """The network's own, decoded plainly."""
-    hypothesis_lm: NotRequired[str]
     untrained: NotRequired[str]
     # The first release stored none of the keys below.
     hypothesis_final: NotRequired[str]
@@ -48,7 +47,7 @@ class Prediction(TypedDict):
 
 EditCounter = Callable[[Sequence[str], Sequence[str], str], list[Edits]]
 
-_OTHER_TRANSCRIPTS = {"final": "hypothesis_final", "untrained": "untrained", "lm": "hypothesis_lm"}
+_OTHER_TRANSCRIPTS = {"final": "hypothesis_final", "untrained": "untrained"}
 
 
 def final_text(row: Prediction) -> str:

@@ -30,8 +30,6 @@ class Scores(TypedDict, total=False):
     wer_final: float
     cer_untrained: float
     wer_untrained: float
-    cer_lm: float
-    wer_lm: float
     interval_unit: str
     substitutions: int
     deletions: int

@@ -1,10 +1,11 @@
 """All of params.yaml. A key that is left out takes its default, so older files keep working."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from allograph.core.migrations import current_settings
 from allograph.core.yaml12 import read_yaml, yaml_value
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
@@ -33,6 +34,11 @@ class Params(Section):
     train: TrainSettings = TrainSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     report: ReportSettings = ReportSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_any_release(cls, values: Any) -> Any:
+        return current_settings(values) if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _script_fits_the_language(self) -> Self:

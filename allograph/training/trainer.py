@@ -17,7 +17,7 @@ from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
-from allograph.decoding.lm_text import check_lm_texts
+from allograph.decoding.lm_text import extra_text
 from allograph.inference.cutting import segmentation_for
 from allograph.inference.untrained import Untrained
 from allograph.models.devices.processes import Processes
@@ -73,7 +73,7 @@ def train(
     settings, by_id = params.train, {clip.id: clip for clip in clips}
     tracker_options(settings.trackers)
     augment = _augmenter(settings.noise)
-    extra_text = check_lm_texts(params, references.values())
+    extra = extra_text(params, references.values())
     torch.set_float32_matmul_precision(settings.matmul_precision)
     unlabelled = audio.with_role(Role.UNLABELLED)
     start = starting_point(params, vocabulary, bool(unlabelled), processes)
@@ -97,11 +97,8 @@ def train(
     description["langs"] = list(dict.fromkeys([params.lang, *(target.lang for target in targets.values())]))
     search = None
     if model.alphabet:
-        lm_settings = EvaluateSettings()
-        search = build_search(
-            model.alphabet, vocabulary.segment, references.values(), params.lang, lm_settings, extra_text, words=True
-        )
-    elif extra_text:
+        search = build_search(model.alphabet, vocabulary.segment, references.values(), params.lang, extra)
+    elif extra:
         raise UserError("train.lm_text is for models with a CTC output layer. Use train.method: probe, or unset it.")
     # A probe that holds Whisper's decoder has the untrained model among its own decoders.
     has_rival = not (description["parent"] or (isinstance(model, Probe) and model.keeps_decoder))

@@ -181,23 +181,3 @@ def test_jamo_is_composed_on_request(tmp_path, capsys):
     for flags, expected in (([], "\u1102\u1161c de"), (["--native"], "나c de")):
         main(["transcribe", str(folder), str(tmp_path / "a.wav"), *flags])
         assert capsys.readouterr().out.endswith(f"\t{expected}\n")
-
-
-@pytest.mark.slow
-def test_the_evaluated_language_model_gives_the_same_transcripts_here(workspace, capsys):
-    run = workspace("wav2vec2", epochs=2).set(evaluate={"lm_bonus": 3.0}).run("train", "evaluate")
-    rows, paths = (
-        run.predictions(),
-        {clip.id: str(run.paths.corpus / clip.path) for clip in read_clips(run.paths.corpus)},
-    )
-    main(
-        [
-            "transcribe",
-            str(run.paths.model),
-            "--lm",
-            str(run.paths.eval / "lm.json"),
-            *(paths[row["id"]] for row in rows),
-        ]
-    )
-    written = [line.split("\t")[1] for line in capsys.readouterr().out.splitlines()]
-    assert written == [row["hypothesis_lm"] for row in rows] != [row["hypothesis"] for row in rows]

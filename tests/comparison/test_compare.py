@@ -143,7 +143,7 @@ def test_the_verdict_rests_on_what_transcribe_writes(compare):
 
 
 def test_every_dash_is_explained(compare):
-    rows = missing(6, hypothesis_final="x", hypothesis_lm="x", untrained="x") + missing(99, split="valid")
+    rows = missing(6, hypothesis_final="x", untrained="x") + missing(99, split="valid")
     for row in rows[:5]:
         row["hypothesis"] = ""
     write_results(rows)
@@ -154,7 +154,7 @@ def test_every_dash_is_explained(compare):
         notes = "".join(line for line in table.splitlines() if line.startswith("- Dashes in"))
         assert dashed
         assert [label for label in dashed if label not in notes] == []
-    for reason in ("before allograph had final", "lm_order: 0", "`evaluate.untrained`", "main has no such split"):
+    for reason in ("before allograph had final", "`evaluate.untrained`", "main has no such split"):
         assert reason in page
     assert "fewer than 6 clips changed" in page
 

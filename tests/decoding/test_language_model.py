@@ -13,8 +13,7 @@ from allograph.decoding import beam_search, kneser_ney, lm_file, lm_text
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import build_language_model, build_search
-from allograph.decoding.lm_text import check_lm_texts, extra_text, training_sentences
-from allograph.settings.evaluate import EvaluateSettings
+from allograph.decoding.lm_text import extra_text, training_sentences
 from allograph.settings.params import Params
 from allograph.text.references import Reference
 
@@ -57,7 +56,7 @@ def read(tmp_path):
         data = content.encode()
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
         references = [Reference(str(id), "test", text, text) for id, text in enumerate(held_out)]
-        return check_lm_texts(Params(train={"lm_text": str(tmp_path / name)}, **settings), references)
+        return extra_text(Params(train={"lm_text": str(tmp_path / name)}, **settings), references)
 
     return read
 
@@ -223,9 +222,9 @@ def test_extra_text_is_normalised_and_converted_as_the_corpus_is(read):
 
 
 def test_a_missing_file_is_named_by_its_setting():
-    with pytest.raises(UserError, match=r"evaluate\.lm_text is nowhere\.txt"):
-        check_lm_texts(Params(evaluate={"lm_text": "nowhere.txt"}), [])
-    assert extra_text(Params(), [], "evaluate") is None
+    with pytest.raises(UserError, match=r"train\.lm_text is nowhere\.txt"):
+        extra_text(Params(train={"lm_text": "nowhere.txt"}), [])
+    assert extra_text(Params(), []) is None
 
 
 def test_each_language_learns_from_its_own_transcripts_and_none_that_is_held_out(tmp_path):
@@ -234,7 +233,7 @@ def test_each_language_learns_from_its_own_transcripts_and_none_that_is_held_out
     references = [Reference(str(id), split, text, text, lang) for id, (split, text, lang) in enumerate(rows)]
     assert training_sentences(references, "en", "en") == ["yes", "well"]
     assert training_sentences(references, "cs", "en") == ["ano"]
-    build_search(LETTERS, list, references, "en", EvaluateSettings(lm_bonus=0)).save(tmp_path / "lm.json")
+    build_search(LETTERS, list, references, "en").save(tmp_path / "lm.json")
     search = BeamSearch.load(tmp_path / "lm.json", LETTERS)
     either = np.eye(len(LETTERS.tokens))[[LETTERS.encode("yes"), LETTERS.encode("ano")]].mean(0)
     assert [search.best_text(np.log(either + 1e-9), lang) for lang in (None, "en", "cs")] == ["yes", "yes", "ano"]

@@ -98,7 +98,7 @@ def test_each_source_and_language_is_scored_under_a_safe_key_and_unlabelled_audi
         Path(name, "manifest.tsv").write_text("\n".join(lines), encoding="utf-8")
         sources.append({"path": f"{name}/manifest.tsv", **keys})
     Path("card.yaml").write_text(json.dumps({"sources": sources}), encoding="utf-8")
-    stored.set(corpus="card.yaml", evaluate={"lm_order": 0}).run("download")
+    stored.set(corpus="card.yaml").run("download")
     clips = read_clips(stored.paths.corpus)
     write_clips(stored.paths.corpus, [replace(clips[0], split="unlabelled", text=""), *clips[1:]])
     metrics = stored.run("convert", "preprocess", "evaluate").metrics()

@@ -16,7 +16,7 @@ def test_the_default_probe_learns_czech(speech, tmp_path):
     run.set(data={"test_clips": 8}, train={"epochs": 6}, evaluate={"untrained": False})
     run.run(*PREPARE, "train", "evaluate", "report")
     scores = run.metrics()["valid"]
-    assert scores["cer_final"] < scores["cer_lm"] < scores["cer"] < 0.35
+    assert scores["cer_final"] < scores["cer"] < 0.35
     assert scores["confidence_auc"] > 0.75
     assert run.summary()["learned"]
     assert run.summary()["revision"] == "e37978b90ca9030d5170a5c07aadb050351a65bb"

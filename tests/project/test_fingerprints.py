@@ -77,7 +77,7 @@ def test_a_second_clone_has_the_same_fingerprints(kind, brought, repository, mon
 @pytest.mark.parametrize(
     ("stage", "setting"),
     [("train", f"train.{key}") for key in ("start_from", "teacher", "noise", "lm_text", "config_from")]
-    + [("train", "model"), ("evaluate", "evaluate.lm_text"), ("download", "data.frozen")],
+    + [("train", "model"), ("download", "data.frozen")],
 )
 def test_each_stage_is_told_of_its_own_inputs_alone(stage, setting):
     section, _, key = setting.rpartition(".")
@@ -120,7 +120,7 @@ def test_no_file_is_read_twice_and_a_huge_corpus_is_known_by_its_sizes(monkeypat
     before = watch(corpus=corpus)
     put("recordings/tapes/a.wav", "longer")
     assert watch(corpus=corpus) != before
-    assert sorted(read) == ["extra-text.txt", "manifest.tsv"]
+    assert sorted(read) == ["manifest.tsv"]
 
 
 def test_a_temporary_experiment_finds_what_git_does_not_hold(repository, monkeypatch):
@@ -141,7 +141,7 @@ def test_a_revision_shows_that_its_card_or_corpus_is_not_the_one_that_ran():
         def files(path):
             return git("ls-files", "--", path).splitlines()
 
-        params = {"corpus": corpus, "evaluate": {"lm_text": "corpora/extra-text.txt"}}
+        params = {"corpus": corpus}
         return list(changed_in_git(params, lambda name: Path(name).read_bytes(), files))
 
     files = [put("small/a.wav"), put("small/a.txt"), put("small/.gitkeep"), put("corpora/c.yaml", "path: ../small")]

@@ -50,7 +50,7 @@ def test_a_file_of_the_users_in_any_output_stops_the_pipeline(name):
         ({"train": {"start_from": "link"}}, "-S train.start_from=models/NAME"),
         ({"corpus": "data/train"}, "recordings/"),
         ({"corpus": "corpora/mine.yaml"}, "corpus points into data/corpus"),
-        ({"evaluate": {"lm_text": "data/text/more.txt"}}, "evaluate.lm_text points into data/text"),
+        ({"train": {"lm_text": "data/text/more.txt"}}, "train.lm_text points into data/text"),
     ],
 )
 def test_a_setting_may_not_lead_into_an_output(settings, advice):

@@ -53,10 +53,10 @@ def test_undefined_scores_are_left_out():
     assert empty == {"clips": 2, "substitutions": 0, "deletions": 0, "insertions": 2, "characters": 0}
 
 
-def test_untrained_and_language_model_scores_need_every_clip():
-    predictions = rows(("ab", "ab"), ("cd", "cd"), untrained="", hypothesis_lm="ab")
+def test_untrained_scores_need_every_clip():
+    predictions = rows(("ab", "ab"), ("cd", "cd"), untrained="")
     scores = summarise(predictions, "en", "native")["test"]
-    assert [scores[key] for key in ("cer", "cer_untrained", "wer_untrained", "cer_lm", "wer_lm")] == [0, 1, 1, 0.5, 0.5]
+    assert [scores[key] for key in ("cer", "cer_untrained", "wer_untrained")] == [0, 1, 1]
     del predictions[0]["untrained"]
     assert "cer_untrained" not in summarise(predictions, "en", "native")["test"]
 

@@ -50,3 +50,10 @@ def test_the_first_stage_refuses_a_wrong_training_setting_in_one_line(tmp_path):
     output = process.communicate()[0]
     assert process.returncode == 1
     assert output == "Error: params.yaml: train.method is 'ful', but should be 'probe', 'full' or 'lora'.\n"
+
+
+def test_settings_that_are_gone_still_open_and_a_chosen_value_is_not_passed_over_in_silence(capsys):
+    assert Params(evaluate={"lm_order": 6, "lm_weight": 0.4, "beams": 2}) == Params(evaluate={"beams": 2})
+    assert capsys.readouterr().err == ""
+    assert Params(evaluate={"lm_weight": 0.9}) == Params()
+    assert "evaluate.lm_weight is no longer a setting" in capsys.readouterr().err

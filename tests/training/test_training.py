@@ -147,15 +147,6 @@ def test_a_damaged_feature_file_is_computed_again(workspace, tmp_path):
     assert workspace("wav2vec2").run("train").curve() == first.curve()
 
 
-def test_the_language_model_changes_only_its_own_scores(workspace):
-    run = workspace("wav2vec2", epochs=3).run("train", "evaluate")
-    before = run.metrics()["test"]
-    after = run.set(evaluate={"lm_bonus": -50.0}).run("evaluate").metrics()["test"]
-    assert after["cer"] == before["cer"]
-    assert after["cer_lm"] > before["cer_lm"]
-    assert "cer_lm" not in run.set(evaluate={"lm_order": 0}).run("evaluate").metrics()["test"]
-
-
 def test_tensorboard_and_wandb_get_losses_norms_and_predictions(workspace, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -133,14 +133,14 @@ def test_an_interval_widens_with_seeds_that_disagree(tmp_path):
 def test_nothing_of_the_users_paths_or_words_reaches_the_report(tmp_path):
     private = tmp_path / "sentinel"
     settings = {"text": {"replace": {"sentinel": "b"}}, "vocab": {"multigraphs": ["sentinel"]}}
-    settings |= {"evaluate": {"lm_text": "sentinel.txt"}, "train": {"method": "lora", "start_from": str(private)}}
+    settings |= {"train": {"lm_text": "sentinel.txt", "method": "lora", "start_from": str(private)}}
     overrides = [f"model={private}/tiny", f"corpus={private}/sentinel.tsv", "text={remove: sentinel}", "train.lr=0.5"]
     made = study(tmp_path, ["de"], *overrides, settings=settings)
     report = write_report(made, [finished(made.trials[0], 0.2)])
     assert b"sentinel" not in published_bytes(report.parent)
     assert str(tmp_path).encode() not in published_bytes(report.parent)
     text = report.read_text(encoding="utf-8")
-    for shown in ("train.lr: 0.5", 'train.method: "lora"', "model: tiny at", "evaluate.lm_text: (not shown)"):
+    for shown in ("train.lr: 0.5", 'train.method: "lora"', "model: tiny at", "train.lm_text: (not shown)"):
         assert f"- {shown}" in text
 
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from allograph.audio.files import read_audio
+from allograph.audio.store import as_pcm, pcm_digest
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_jsonl
 from allograph.core.wording import counted
 from allograph.corpus.clips import MANIFEST, Clip, read_clips
-from allograph.corpus.extraction import as_pcm, pcm_digest, recording_digest
+from allograph.corpus.extraction import recording_digest
 from allograph.corpus.gather import gather
 from allograph.corpus.output import DROPPED, write_output
 from allograph.corpus.parts import read_parts

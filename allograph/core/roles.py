@@ -6,17 +6,19 @@ UNLABELLED_SPLIT = "unlabelled"
 
 
 class Role(StrEnum):
-    FIT = "fit"
-    SELECT = "select"
+    TRAIN = "train"
+    VALID = "valid"
+    FIT = "train"
+    SELECT = "valid"
     TEST = "test"
     UNLABELLED = "unlabelled"
 
     @classmethod
     def of(cls, split: str) -> "Role":
         """Any split but these three is a test set: `test`, or `test_NAME`."""
-        return {"train": cls.FIT, "valid": cls.SELECT, UNLABELLED_SPLIT: cls.UNLABELLED}.get(split, cls.TEST)
+        return {"train": cls.TRAIN, "valid": cls.VALID, UNLABELLED_SPLIT: cls.UNLABELLED}.get(split, cls.TEST)
 
     @property
     def held_out(self) -> bool:
         """Scored, and never trained on."""
-        return self in (Role.SELECT, Role.TEST)
+        return self in (Role.VALID, Role.TEST)

@@ -1,31 +1,40 @@
-"""The manifest that download writes: the contract between the corpus and every later stage."""
+"""The clip, which is one record from download to the report, and the files that keep it between stages."""
 
+import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
+
+from allograph.audio.files import SAMPLE_RATE, read_audio
+from allograph.audio.store import as_pcm, pcm_digest
+from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_jsonl, write_jsonl
+from allograph.settings.run import Paths
 
 MANIFEST = "manifest.jsonl"
+REFERENCES = "references.jsonl"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Clip:
+    """A stretch of speech with its text. Clips are compared and hashed by identity, so they serve as keys."""
+
     id: str
     split: str
     """`train`, `valid`, `test`, `test_NAME` for a further named test set, or `unlabelled`."""
     text: str
-    speaker: str | None
-    seconds: float
-    path: str
-    """The clip's own audio file, relative to the manifest."""
-    # The first release stored none of the fields below.
+    """The transcript as the corpus has it, without mark-up."""
+    speaker: str | None = None
+    seconds: float = 0.0
+    path: str = ""
+    """The file that holds its samples, relative to `folder`."""
     source: str | None = None
     """The name of its source, where the card lists several."""
-    lang: str | None = None
-    """None is the run's language."""
+    lang: str = ""
     weight: float = 1.0
     """Its source's weight in training."""
     recording: str | None = None
@@ -35,20 +44,58 @@ class Clip:
     """Its place in that recording, in seconds. None for both means all of it."""
     author: Literal["person", "aligner", "model"] = "person"
     """Who put this text with this audio. Only a person's text is ever a reference."""
-    digest: str | None = None
-    """Of its samples: the same in any lossless format."""
+    digest: str = ""
+    """A digest of its samples, the same in any lossless format."""
+
+    native: str = ""
+    """The normalised transcript, which convert adds."""
+    reference: str = ""
+    """`native` in the run's script: what train learns and evaluate scores against. It may be empty."""
+    folder: Path = Path()
+    """The folder of the manifest that it was read from."""
 
     @property
     def role(self) -> Role:
         return Role.of(self.split)
 
+    @property
+    def samples(self) -> int:
+        return round(self.seconds * SAMPLE_RATE)
+
+    def waveform(self) -> np.ndarray:
+        """Its float32 samples at 16 kHz, at the level at which they were recorded."""
+        return read_audio(self.folder / self.path)
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Clip) if field.name not in ("native", "reference", "folder")}
+_REPEATED = ("split", "speaker", "path", "source", "lang", "author")
+
+
+def open_clips(paths: Paths, lang: str = "") -> list[Clip]:
+    """A run's clips with their texts in every form. No audio is opened. `lang` is the run's language."""
+    clips = read_clips(paths.corpus, lang)
+    for clip, row in zip(clips, read_jsonl(paths.text / REFERENCES), strict=False):
+        if row["id"] != clip.id:
+            raise UserError(f"{paths.text} was not made from the clips in {paths.corpus}. Run `dvc repro`.")
+        clip.reference = row["text"]
+        clip.native = clip.reference if row["native"] == clip.reference else row["native"]
+    for clip in clips:
+        # Format 1 kept no digest at first.
+        clip.digest = clip.digest or pcm_digest(as_pcm(clip.waveform()))
+    return clips
+
+
+def read_clips(folder: Path, lang: str = "") -> list[Clip]:
+    """The clips as download left them, with no `native` or `reference` yet."""
+    return [_clip(row, folder, lang) for row in read_jsonl(folder / MANIFEST)]
+
 
 def write_clips(folder: Path, clips: Iterable[Clip]) -> None:
-    write_jsonl(folder / MANIFEST, clips)
+    write_jsonl(folder / MANIFEST, map(_manifest_row, clips))
 
 
-def read_clips(folder: Path) -> list[Clip]:
-    return [Clip(**row) for row in read_jsonl(folder / MANIFEST)]
+def with_role(clips: Iterable[Clip], role: Role) -> list[Clip]:
+    return [clip for clip in clips if clip.role == role]
 
 
 def grouped(clips: Iterable[Clip], key: Callable[[Clip], str]) -> dict[str, list[Clip]]:
@@ -56,3 +103,15 @@ def grouped(clips: Iterable[Clip], key: Callable[[Clip], str]) -> dict[str, list
     for clip in clips:
         groups.setdefault(key(clip), []).append(clip)
     return groups
+
+
+def _clip(row: dict[str, Any], folder: Path, lang: str) -> Clip:
+    row["lang"] = row.get("lang") or lang
+    for name in _REPEATED:
+        if row.get(name):
+            row[name] = sys.intern(row[name])
+    return Clip(**row, folder=folder)
+
+
+def _manifest_row(clip: Clip) -> dict[str, Any]:
+    return {name: getattr(clip, name) for name in _DEFAULTS}

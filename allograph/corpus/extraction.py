@@ -1,7 +1,6 @@
 """Open the audio of chosen rows: prove that it decodes, measure it, and store each clip in a file of its own."""
 
 import contextlib
-import hashlib
 import io
 import re
 import shutil
@@ -14,6 +13,7 @@ import numpy as np
 import soundfile
 
 from allograph.audio.files import SAMPLE_RATE, AudioError, is_nearly_silent, stream_audio
+from allograph.audio.store import as_pcm, pcm_digest
 from allograph.core.console import progress
 from allograph.core.storage import digest, file_digest, replacing
 from allograph.corpus.reading.files import is_audio
@@ -129,17 +129,6 @@ def _cut(
 
 def _span(row: Row) -> tuple[int, int | None]:
     return round((row.start or 0) * SAMPLE_RATE), None if row.end is None else round(row.end * SAMPLE_RATE)
-
-
-def as_pcm(samples: np.ndarray) -> np.ndarray:
-    """As 16-bit integers, scaled down if they would clip."""
-    peak = float(max(samples.max(), -samples.min()))
-    scaled = samples * (32768 / max(peak, 1))
-    return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype("<i2")
-
-
-def pcm_digest(pcm: np.ndarray) -> str:
-    return hashlib.sha256(pcm.data).hexdigest()[:24]
 
 
 def store_clip(

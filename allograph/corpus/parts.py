@@ -44,7 +44,7 @@ class Part:
             yield Clip(
                 *(row.id, row.split or "train", row.text, row.speaker, audio.seconds, audio.path),
                 source=self.source.name,
-                lang=row.lang,
+                lang=row.lang or "",
                 weight=self.source.card.weight,
                 recording=audio.recording,
                 start=row.start,

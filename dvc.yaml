@@ -91,7 +91,7 @@ stages:
       data/corpus/summary.json, data/text, data/vocab, data/audio, data/train, data/eval,
       stages/report.py, requirements.txt,
       allograph/reporting, allograph/scoring, allograph/audio, allograph/text,
-      allograph/corpus/summary.py, allograph/models/saved/description.py,
+      allograph/corpus/summary.py, allograph/models/config.py, allograph/models/log.py,
       allograph/settings, allograph/core/console.py, allograph/core/errors.py, allograph/core/outputs.py, allograph/core/places.py,
       allograph/core/roles.py, allograph/settings/run.py, allograph/core/storage.py, allograph/core/yaml12.py, allograph/core/wording.py,
     ]

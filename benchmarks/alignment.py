@@ -29,8 +29,7 @@ from allograph.inference.listening import Listened, listen
 from allograph.inference.transcript import Word
 from allograph.inference.typed_text import typed_words
 from allograph.models.devices.hardware import best_device
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.store import open_model
+from allograph.models.saved import SavedModel, open_model
 from allograph.text.espeak import library
 from benchmarks import harness
 from benchmarks.corpora import SPEECH
@@ -50,7 +49,7 @@ class Heard:
     """One recording, encoded once for many texts."""
 
     def __init__(self, saved: SavedModel, waveform: np.ndarray) -> None:
-        self.saved, self.units = saved, [unit for unit in saved.description["units"] if unit != " "]
+        self.saved, self.units = saved, [unit for unit in saved.config.units if unit != " "]
         self.listened = listen(saved, [waveform], self.units, None)
 
     def align(self, said: Sequence[Said], listened: Listened | None = None) -> Alignment:
@@ -175,7 +174,7 @@ def spoken(text: str, voice: str) -> tuple[np.ndarray, list[float]]:
 
 
 def synthetic(saved: SavedModel, split: str) -> tuple[np.ndarray, list[Said]]:
-    lang, parts, said = saved.description["lang"], [], []
+    lang, parts, said = saved.config.lang, [], []
     for text in map(saved.spelling, table(SPLITS[lang]).query("split == @split").text[:40]):
         samples, starts = spoken(text, lang)
         # espeak runs some short words together.
@@ -249,7 +248,7 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(config=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("parts", nargs="+", choices=[*PARTS, "hour"])
     arguments = parser.parse_args()

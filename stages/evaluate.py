@@ -4,8 +4,8 @@ from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import say, warn
 from allograph.core.storage import write_json, write_jsonl, write_text
 from allograph.corpus.clips import read_clips
+from allograph.models.card import with_scores
 from allograph.models.devices.launcher import relaunch_if_configured
-from allograph.models.saved.model_card import with_scores
 from allograph.scoring.blank import blank_output
 from allograph.scoring.summary import summarise
 from allograph.settings.run import Run, run_stage

@@ -1,10 +1,11 @@
 """Train the model through Accelerate, and keep the one that does best on the validation split."""
 
 from allograph.audio.prepared import PreparedAudio
-from allograph.core.storage import read_json, write_json, write_text
+from allograph.core.storage import read_json, write_text
 from allograph.corpus.clips import read_clips
+from allograph.models.card import current_commit, model_card
 from allograph.models.devices.launcher import relaunch_if_configured
-from allograph.models.saved.model_card import current_commit, model_card
+from allograph.models.log import write_training
 from allograph.settings.run import Run, run_stage
 from allograph.text.references import read_references
 from allograph.text.vocabulary import Vocabulary
@@ -15,7 +16,7 @@ def main(run: Run) -> None:
     # These load torch, which takes seconds: a wrong setting should not have to wait for that.
     from allograph.models.devices.faults import resource_errors
     from allograph.models.devices.processes import started
-    from allograph.models.saved.store import save_model
+    from allograph.models.saved import save_model
     from allograph.training.trainer import train
 
     params, paths = run.params, run.paths
@@ -32,9 +33,11 @@ def main(run: Run) -> None:
         train(params, audio, references, vocabulary, processes, clips) as trained,
     ):
         if processes.is_main:
-            save_model(trained.model, paths.model, trained.summary)
-            write_text(paths.model / "README.md", model_card(trained.summary, corpus, current_commit()))
-            write_json(paths.train / "summary.json", trained.summary, version=1)
+            save_model(trained.model, paths.model)
+            write_text(
+                paths.model / "README.md", model_card(trained.model.config, trained.log, corpus, current_commit())
+            )
+            write_training(paths.train, trained.model.config, trained.log)
             trained.write_curve(paths.train / "curves.csv")
 
 

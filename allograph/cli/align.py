@@ -13,7 +13,7 @@ from allograph.corpus.layouts.labels import read_transcript
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
 from allograph.inference.drafts import WRITERS, Draft
 from allograph.inference.transcript import DOUBTFUL, Unplaced, Word
-from allograph.models.saved.description import read_description
+from allograph.models.config import read_config
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 40
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    read_description(arguments.model)
+    read_config(arguments.model)
     check_output(arguments, arguments.format in WRITERS)
     inputs = find_inputs(arguments.audio, AUDIO_SUFFIXES)
     if arguments.text and len(inputs) > 1:
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     # These load torch, which takes seconds.
     from allograph.inference.aligner import align
     from allograph.models.devices.hardware import best_device
-    from allograph.models.saved.store import open_model
+    from allograph.models.saved import open_model
 
     saved, loop = open_model(arguments.model, best_device()), FileLoop(arguments)
     saved.check_language(arguments.lang)

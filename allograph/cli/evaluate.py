@@ -88,7 +88,7 @@ def _score(system: System, corpus: Corpus, folder: Path, writing: Writing, notes
         notes.append(
             f"Left out: {counted(unused, 'line')} of {system.name} that are repeats, or name no clip that is scored."
         )
-    calibrated = bool(system.description and system.description["calibration"])
+    calibrated = bool(system.config and system.config.calibration)
     return ScoredSystem.of(system.name, rows, missing, calibrated, writing.lang, writing.script)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.models.saved.description import read_description
+from allograph.models.config import read_config
 from allograph.settings.run import Paths
 
 KEPT = Path("models")
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     target = name if name.parent == KEPT else KEPT / name
     if target.parent != KEPT or target.name in ("", ".."):
         raise UserError(f'"{arguments.name}" is a path. Give a plain name, such as monday.')
-    read_description(arguments.model)
+    read_config(arguments.model)
     if os.path.lexists(target):
         raise UserError(f"{target} exists already, and is left as it is. Choose another name.")
     if KEPT.is_file():

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
-from allograph.core.storage import read_json
-from allograph.models.saved.description import DESCRIPTION, read_description
-from allograph.models.saved.model_card import without_paths
+from allograph.models.card import without_paths
+from allograph.models.config import CONFIG, FORMAT, read_config
 
 # What a saved model of any method may consist of. Other files in a repository are its owner's.
 _MODEL_FILES = re.compile(
@@ -29,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
     folder, name = arguments.model, arguments.repository
-    read_description(folder)
+    read_config(folder)
     if not get_token():
         raise UserError("Pushing needs a Hub token that may write. Set HF_TOKEN, or run `hf auth login`.")
     files = _uploads(folder)
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         operations: list[CommitOperationAdd | CommitOperationDelete] = [*starmap(CommitOperationAdd, files.items())]
         there = {file.rfilename for file in info.siblings or []}
         stale = sorted(filter(_MODEL_FILES.fullmatch, there - files.keys()))
-        if DESCRIPTION in there:
+        if CONFIG in there:
             operations += map(CommitOperationDelete, stale)
         elif stale:
             warn(f"{name} keeps files of a model that allograph did not push: {', '.join(stale)}. Delete them there.")
@@ -67,5 +66,6 @@ def _uploads(folder: Path) -> dict[str, Path | bytes]:
     scored = folder.resolve().parent / "eval" / "model-card.md"
     if "README.md" in paths and scored.is_file() and scored.read_bytes().startswith(paths["README.md"].read_bytes()):
         paths["README.md"] = scored
-    description = json.dumps(without_paths(read_json(folder / DESCRIPTION)), ensure_ascii=False, indent=2)
-    return {**paths, DESCRIPTION: f"{description}\n".encode()}
+    shown = {"format": FORMAT, **without_paths(read_config(folder)).to_json()}
+    config = json.dumps(shown, ensure_ascii=False, indent=2)
+    return {**paths, CONFIG: f"{config}\n".encode()}

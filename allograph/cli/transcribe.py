@@ -16,8 +16,7 @@ from allograph.corpus.reading.files import AUDIO_SUFFIXES, is_audio
 from allograph.inference import filling
 from allograph.inference.drafts import WRITERS, Draft
 from allograph.inference.transcript import DOUBTFUL, Transcript, Word
-from allograph.models.saved.description import read_description
-from allograph.models.saved.spelling import UNCONVERTED
+from allograph.models.config import UNCONVERTED, read_config
 from allograph.text.scripts import inverse
 
 if TYPE_CHECKING:
@@ -77,11 +76,9 @@ def ranking(words: dict[str, Sequence[Word]]) -> str:
 
 class _Job:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        description = read_description(arguments.model)
+        config = read_config(arguments.model)
         self.arguments, self.loop = arguments, FileLoop(arguments)
-        self.rewrite = (
-            _rewriter(arguments.lang or description["lang"], description["script"]) if arguments.native else str
-        )
+        self.rewrite = _rewriter(arguments.lang or config.lang, config.script) if arguments.native else str
         named = any(name.lower().endswith(filling.SUFFIXES) for name in arguments.audio)
         self.fills = bool(named or arguments.fill or arguments.in_place or arguments.tier)
         self.words: dict[str, Sequence[Word]] = {}
@@ -91,7 +88,7 @@ class _Job:
         # These load torch, which takes seconds.
         from allograph.inference.transcriber import Transcriber
         from allograph.models.devices.hardware import best_device
-        from allograph.models.saved.store import open_model
+        from allograph.models.saved import open_model
 
         saved = open_model(self.arguments.model, best_device())
         return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None))

@@ -12,13 +12,11 @@ from allograph.corpus.clips import Clip
 from allograph.evaluation.held_out import batches_by_language, language_for
 from allograph.inference.transcriber import Transcriber
 from allograph.inference.transcript import Transcript
+from allograph.models.config import CONFIG, ModelConfig, Spelling
 from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
 from allograph.models.pretrained.finding import find_pretrained
-from allograph.models.saved.description import DESCRIPTION, completed
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.spelling import Spelling
-from allograph.models.saved.store import open_model, open_published
+from allograph.models.saved import SavedModel, open_model, open_published
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 
@@ -31,9 +29,9 @@ class Transcribed(NamedTuple):
 
 def transcribe_clips(name: str, lang: str, clips: Sequence[Clip], folder: Path) -> Iterator[Transcribed]:
     path = Path(name).expanduser()
-    saved = open_model(path, best_device()) if (path / DESCRIPTION).is_file() else _published(name, lang, clips)
+    saved = open_model(path, best_device()) if (path / CONFIG).is_file() else _published(name, lang, clips)
     if unknown := sorted({clip.lang or lang for clip in clips if not language_for(saved, clip.lang or lang)}):
-        warn(f"{name} was not trained on {', '.join(unknown)}, and takes that speech for {saved.description['lang']}.")
+        warn(f"{name} was not trained on {', '.join(unknown)}, and takes that speech for {saved.config.lang}.")
     # A project's features are worth finding again, but no cache is started in any other folder.
     transcriber, cache = Transcriber(saved), cache_root().is_dir()
     for batch in progress(batches_by_language(dict(enumerate(clips))), f"Transcribing with {name}", unit="batch"):
@@ -49,9 +47,9 @@ def transcribe_clips(name: str, lang: str, clips: Sequence[Clip], folder: Path) 
 def _published(name: str, lang: str, clips: Sequence[Clip]) -> SavedModel:
     pretrained = find_pretrained(name, TrainSettings(), lang=lang)
     model = open_published(pretrained, lang, TrainSettings(), best_device())
-    description = completed({"lang": lang, "script": "native", "method": "none", "segmentation": "speech"})
-    spelling = Spelling(description)
+    config = ModelConfig(lang, "native", "none", langs=(lang,), segmentation="speech")
+    spelling = Spelling(config)
     texts = [spelling(clip.text, clip.lang) for clip in clips]
     if not family_of(pretrained.read_config(), pretrained.name).can_write(pretrained, lang, texts):
         warn(f'{name} lacks the language "{lang}" or many of its letters, so expect a poor score.')
-    return SavedModel(description, model, model.plain_decoder(EvaluateSettings()))
+    return SavedModel(config, model, model.plain_decoder(EvaluateSettings()))

@@ -16,7 +16,7 @@ from allograph.inference.transcriber import UTTERANCES_AT_ONCE, Transcriber
 from allograph.inference.transcript import Transcript
 from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 
 
 @dataclass
@@ -37,7 +37,7 @@ class HeldOutDecoding:
             FeatureCache(plain.model, self.audio).fill(self.processes.share([(index, CLEAN) for index in self.clips]))
             self.processes.wait()
             # Preprocess has prepared this audio already.
-            plain = memory.model(replace(plain, description=plain.description | {"normalize_audio": False}))
+            plain = memory.model(replace(plain, config=replace(plain.config, normalize_audio=False)))
         final = final and memory.model(final)
         texts: list[tuple[int, str]] = []
         transcripts: list[tuple[int, Transcript]] = []
@@ -81,4 +81,4 @@ def batches_by_language(clips: Mapping[int, Clip]) -> list[list[int]]:
 
 def language_for(saved: SavedModel, lang: str | None) -> str | None:
     """A model takes a language that it was not trained on for its own."""
-    return lang if lang in saved.description["langs"] or saved.description["method"] == "none" else None
+    return lang if lang in saved.config.langs or saved.config.method == "none" else None

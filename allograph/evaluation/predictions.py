@@ -11,11 +11,11 @@ from allograph.corpus.summary import read_summary
 from allograph.evaluation.held_out import HeldOutDecoding
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.evaluation.untrained import untrained_transcripts
+from allograph.models.config import ModelConfig, read_config
+from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
-from allograph.models.saved.decoders import plain_decoder
-from allograph.models.saved.description import Description, falls_back, read_description
-from allograph.models.saved.store import open_model, open_plain
-from allograph.models.saved.trained_on import TrainedOn
+from allograph.models.saved import open_model, open_plain
+from allograph.models.trained_on import TrainedOn
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
@@ -38,10 +38,10 @@ def predict(
     held_out = {place[clip.id]: clip for clip in clips if clip.role.held_out}
     decoded = HeldOutDecoding(held_out, audio, paths.corpus, processes)
     _decode(decoded, params, paths)
-    description = read_description(paths.model)
-    if not params.evaluate.untrained or description["method"] == "none":
+    config = read_config(paths.model)
+    if not params.evaluate.untrained or config.method == "none":
         untrained = {}
-    elif _final_is_untrained(description, params.evaluate):
+    elif _final_is_untrained(config, params.evaluate):
         untrained = {index: transcript.text for index, transcript in decoded.final.items()}
     else:
         untrained = untrained_transcripts(paths.model, params, audio, references, processes)
@@ -66,20 +66,20 @@ def predict(
     return rows
 
 
-def _final_is_untrained(description: Description, settings: EvaluateSettings) -> bool:
+def _final_is_untrained(config: ModelConfig, settings: EvaluateSettings) -> bool:
     """Whether the saved model falls back on the very decoding that `cer_untrained` asks for."""
-    choice = description["decoder"]
-    other_pass = "full" if choice and choice["name"] == "attention" else "sampled"
+    choice = config.decoder
+    other_pass = "full" if choice and choice.name == "attention" else "sampled"
     usual_search = settings.model_dump(include=_SEARCH_KEYS) == EvaluateSettings().model_dump(include=_SEARCH_KEYS)
-    return falls_back(description) and usual_search and settings.whisper_padding != other_pass
+    return config.falls_back and usual_search and settings.whisper_padding != other_pass
 
 
 def _decode(decoded: HeldOutDecoding, params: Params, paths: Paths) -> None:
     # With the other keys at their defaults, two decoders that do the same are equal.
     settings = EvaluateSettings(**params.evaluate.model_dump(include=_SEARCH_KEYS))
     device = decoded.processes.inference_device
-    choice = read_description(paths.model)["decoder"]
-    other_network = choice is not None and choice["name"] == "untrained"
+    choice = read_config(paths.model).decoder
+    other_network = choice is not None and choice.name == "untrained"
     final = None
     if other_network or params.evaluate.padding == "sampled":
         # The two kinds of score need different networks, and there may be memory for only one at a time.
@@ -87,5 +87,5 @@ def _decode(decoded: HeldOutDecoding, params: Params, paths: Paths) -> None:
         plain = open_plain(paths.model, params.evaluate, device)
     else:
         final = open_model(paths.model, device)
-        plain = replace(final, decoder=plain_decoder(final.model, final.description, settings))
+        plain = replace(final, decoder=plain_decoder(final.model, final.config, settings))
     decoded.run(plain, final)

@@ -7,7 +7,7 @@ import numpy as np
 
 from allograph.audio.prepared import waveform_digest
 from allograph.decoding.output import ByLanguage, Decoder, Output, Respelt
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 
 
 @dataclass

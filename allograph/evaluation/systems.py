@@ -11,8 +11,7 @@ from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus
 from allograph.evaluation.matching import match_transcripts
 from allograph.evaluation.rows import prediction_for, scored_words
-from allograph.models.saved.description import DESCRIPTION, Description, read_description
-from allograph.models.saved.spelling import UNCONVERTED
+from allograph.models.config import CONFIG, UNCONVERTED, ModelConfig, read_config
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.text import TextSettings
 from allograph.text.normalizer import Normalizer
@@ -27,7 +26,7 @@ _FILE_ENDINGS = (".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz")
 class System:
     name: str
     is_file: bool = False
-    description: Description | None = None
+    config: ModelConfig | None = None
     """A saved model's."""
     script: str | None = None
     """What it writes, where that is known not to be the language's own script."""
@@ -37,9 +36,9 @@ class System:
         path = Path(name).expanduser()
         if path.is_file():
             return cls(name, is_file=True, script=_unless_native(transcripts_script))
-        if path.is_dir() and ((path / DESCRIPTION).is_file() or not (path / "config.json").is_file()):
-            description = read_description(path)
-            return cls(name, description=description, script=_unless_native(description["script"]))
+        if path.is_dir() and ((path / CONFIG).is_file() or not (path / "config.json").is_file()):
+            config = read_config(path)
+            return cls(name, config=config, script=_unless_native(config.script))
         local = name.endswith(_FILE_ENDINGS) or ("/" in name and Path(name.partition("/")[0]).is_dir())
         if not path.is_dir() and (local or not _HUB_ID.fullmatch(name)):
             raise UserError(f"{name} does not exist. Name a model's folder, a Hub id, or a file of transcripts.")
@@ -77,8 +76,8 @@ class Writing:
                     f"{system.name} writes {system.script}, which cannot be converted to {script}. Score it by "
                     f"itself, with --script {system.script}."
                 )
-        stored = (system.description["text"] for system in systems if system.description)
-        return cls(lang, script, settings or TextSettings(**next(filter(None, stored), {})))
+        stored = (system.config.text for system in systems if system.config)
+        return cls(lang, script, settings or next(filter(None, stored), TextSettings()))
 
     def reference(self, clip: Clip) -> Reference:
         normalize, to_script = self._for(clip.lang or self.lang)

@@ -16,7 +16,7 @@ from allograph.inference.placing import placed_words
 from allograph.inference.transcript import Sentence, Unplaced, Word
 from allograph.inference.typed_text import Typed, typed_words
 from allograph.inference.word_times import Spike, spans_from_spikes, timed_units
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 
 LONGEST_SENTENCE = 20.0
 _MARGIN = 0.1

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from allograph.decoding.output import Output
 from allograph.inference.evidence import Evidence, weighed_words
 from allograph.inference.inference import CLIPS_AT_ONCE
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 from allograph.scoring.rates import matched
 
 # For a model that was never calibrated, and what a fit on few words stays near.
@@ -26,7 +26,7 @@ _USUAL_ODDNESS = 2.0
 def calibrate(
     saved: SavedModel, outputs: Sequence[Output], texts: Sequence[str], references: Sequence[str]
 ) -> dict[str, float]:
-    """The weights for a model's description, from what its decoder wrote for the valid clips."""
+    """The weights for a model's configuration, from what its decoder wrote for the valid clips."""
     word_rows, word_truths, unit_rows, unit_truths = [], [], [], []
     size = CLIPS_AT_ONCE["cpu"]
     batches = (

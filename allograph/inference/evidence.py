@@ -1,6 +1,7 @@
 """What a model's output says about each word of a text: where it is, and raw signs of whether it is right."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from allograph.decoding.forced import label_frames
 from allograph.decoding.language_model import LanguageModel
 from allograph.decoding.output import Output, ctc_log_probs
 from allograph.inference.word_times import Spike
-from allograph.models.saved.decoders import build_decoder
-from allograph.models.saved.model import SavedModel
+from allograph.models.decoders import build_decoder
+from allograph.models.saved import SavedModel
 from allograph.models.whisper.model import TunedWhisper
 from allograph.models.whisper.timing import attended_words
 from allograph.scoring.rates import matched
@@ -68,10 +69,10 @@ def _with_language(
 
 
 def _second_opinions(saved: SavedModel, outputs: Sequence[Output]) -> list[str | None]:
-    choice = saved.description["decoder"]
-    if not choice or choice["name"] != "joint":
+    choice = saved.config.decoder
+    if not choice or choice.name != "joint":
         return [None] * len(outputs)
-    alone = build_decoder(saved.model, saved.description, {**choice, "name": "attention"}, saved.search)
+    alone = build_decoder(saved.model, saved.config, replace(choice, name="attention"), saved.search)
     texts = iter(alone([output for output in outputs if output.encoded]))
     return [next(texts) if output.encoded else None for output in outputs]
 

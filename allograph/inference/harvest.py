@@ -14,7 +14,7 @@ from allograph.inference.transcript import DOUBTFUL, Word
 
 if TYPE_CHECKING:
     from allograph.inference.aligner import Aligned, Alignment
-    from allograph.models.saved.model import SavedModel
+    from allograph.models.saved import SavedModel
 
 NOT_FOUND = "not found in the recording"
 NO_CLEAN_CUT = "no pause parts them from a mismatch"
@@ -47,7 +47,7 @@ def harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
 
 def saved_language(saved: "SavedModel", lang: str | None) -> str | None:
     """A model of a neighbouring language reads the text as its own."""
-    return lang if lang in saved.description["langs"] else None
+    return lang if lang in saved.config.langs else None
 
 
 def confident(alignment: "Alignment") -> Harvest:
@@ -90,6 +90,6 @@ def _between_pauses(words: Sequence["Aligned"]) -> Iterator[Sequence["Aligned"]]
 @lru_cache(maxsize=1)
 def _opened(folder: Path, modified: int) -> "SavedModel":
     from allograph.models.devices.hardware import best_device
-    from allograph.models.saved.store import open_model
+    from allograph.models.saved import open_model
 
     return open_model(folder, best_device())

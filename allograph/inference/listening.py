@@ -15,7 +15,7 @@ from allograph.decoding.output import Output, ctc_log_probs
 from allograph.inference.evidence import word_evidence
 from allograph.inference.transcriber import UTTERANCES_AT_ONCE, timed_words
 from allograph.inference.word_times import LAG
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 
 _NEVER = -30.0
 # What stands in for the scores of a model that gives only a text: of another unit in a unit's place, and elsewhere.
@@ -70,7 +70,7 @@ def _from_text(saved: SavedModel, piece: Piece, output: Output, text: str, colum
     scores = np.full((max(1, output.frames), FIRST_UNIT + len(columns)), _INSERTED)
     scores[:, GAP] = 0
     frame = -2
-    for word in timed_words((0, piece[1]), word_evidence(saved, output, text), saved.description["calibration"]):
+    for word in timed_words((0, piece[1]), word_evidence(saved, output, text), saved.config.calibration):
         units = saved.spelling.segment(word.word)
         for unit, time in zip(units, np.linspace(word.start, word.end, len(units), endpoint=False), strict=True):
             frame = max(frame + 2, round((time + LAG) / output.frame_seconds))

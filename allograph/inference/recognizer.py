@@ -9,7 +9,7 @@ from allograph.inference.arrays import blocks_of, is_several
 from allograph.inference.transcriber import Transcriber
 from allograph.inference.transcript import Segment, Sentence
 from allograph.models.devices.hardware import best_device
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 
 
 class Recognizer:

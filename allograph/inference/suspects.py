@@ -18,8 +18,7 @@ from allograph.inference.harvest import saved_language
 from allograph.inference.transcriber import UTTERANCES_AT_ONCE
 from allograph.models.ctc import frames_needed
 from allograph.models.devices.hardware import best_device
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.store import open_model
+from allograph.models.saved import SavedModel, open_model
 
 # Added to a text's length, so that one misread word of three letters does not outrank a wrong sentence.
 _FEW_UNITS = 8

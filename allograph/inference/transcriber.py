@@ -14,7 +14,7 @@ from allograph.inference import cutting, word_times
 from allograph.inference.calibration import unit_confidences, word_confidences
 from allograph.inference.evidence import Evidence, weighed_words
 from allograph.inference.transcript import Segment, Transcript, Word
-from allograph.models.saved.model import SavedModel
+from allograph.models.saved import SavedModel
 
 UTTERANCES_AT_ONCE = 8
 
@@ -34,7 +34,7 @@ class _Recording:
 class Transcriber:
     def __init__(self, saved: SavedModel, segmentation: cutting.Segmentation | None = None) -> None:
         self.saved = saved
-        self.segmentation = segmentation or saved.description["segmentation"]
+        self.segmentation = segmentation or saved.config.segmentation
 
     def file(self, audio: Path, lang: str | None = None) -> Transcript:
         """A recording of any length, read as a stream."""
@@ -70,7 +70,7 @@ class Transcriber:
             weighed = weighed_words(self.saved, outputs, self.saved.decoder(outputs))
             for (recording, piece), found in zip(batch, weighed, strict=True):
                 start, end = piece[0] / SAMPLE_RATE, (piece[0] + len(piece[1])) / SAMPLE_RATE
-                words = timed_words(piece, found, self.saved.description["calibration"])
+                words = timed_words(piece, found, self.saved.config.calibration)
                 if self.segmentation == "speech":
                     recording.segments += cutting.divided(start, end, words)
                 else:

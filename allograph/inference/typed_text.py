@@ -11,7 +11,7 @@ from allograph.corpus.reading.marks import WELL_KNOWN
 from allograph.text.scripts import converter
 
 if TYPE_CHECKING:
-    from allograph.models.saved.model import SavedModel
+    from allograph.models.saved import SavedModel
 
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…;][\p{Pe}\p{Pf}\p{Pi}\"']*$")
 # Where a script has no spaces, a whole paragraph may be one word. Its clauses are aligned one by one.
@@ -30,7 +30,7 @@ class Typed(NamedTuple):
 
 def typed_words(text: str, saved: "SavedModel", lang: str | None) -> list[Typed]:
     """Its words, or their clauses. A sentence ends at its punctuation, or with its line."""
-    nearest = _nearest_units(saved, lang or saved.description["lang"])
+    nearest = _nearest_units(saved, lang or saved.config.lang)
 
     @cache
     def units(word: str) -> tuple[tuple[str, str | None], ...]:
@@ -59,7 +59,7 @@ def _nearest_units(saved: "SavedModel", lang: str) -> Callable[[str], list[str |
     def known(unit: str) -> bool:
         if alphabet:
             return bool(alphabet.encode([unit]))
-        return unit in saved.description["units"] or not saved.description["units"]
+        return unit in saved.config.units or not saved.config.units
 
     @cache
     def nearest(unit: str) -> list[str | None]:

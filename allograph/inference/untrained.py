@@ -14,16 +14,15 @@ from allograph.core.errors import UserError
 from allograph.core.storage import digest, read_json, write_json
 from allograph.decoding.output import Decoder
 from allograph.inference.inference import Decoded, decode_clips
+from allograph.models.config import ModelConfig, Spelling
+from allograph.models.decoders import WHISPER_SECONDS, published_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.probe.model import Probe
-from allograph.models.saved.decoders import WHISPER_SECONDS, published_decoder
-from allograph.models.saved.description import Description
-from allograph.models.saved.spelling import Spelling
-from allograph.models.saved.store import open_published
+from allograph.models.saved import open_published
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 from allograph.text.references import Reference
@@ -32,7 +31,7 @@ from allograph.text.references import Reference
 @dataclass
 class Untrained:
     pretrained: Pretrained
-    description: Description
+    config: ModelConfig
     """Of the model that was trained from it."""
     settings: EvaluateSettings
     processes: Processes
@@ -49,13 +48,13 @@ class Untrained:
             self.probe.max_seconds = WHISPER_SECONDS
             return self.probe
         device = self.processes.inference_device
-        model = open_published(self.pretrained, self.description["lang"], TrainSettings(), device)
+        model = open_published(self.pretrained, self.config.lang, TrainSettings(), device)
         model.use_padding(self.settings.padding)
         return model
 
     def transcripts(self, audio: PreparedAudio, clips: Mapping[int, Reference]) -> dict[int, str]:
         """In the run's script, by place in `audio`."""
-        folder, own_lang = cache.entry("transcripts", self._key()), self.description["lang"]
+        folder, own_lang = cache.entry("transcripts", self._key()), self.config.lang
 
         def path(index: int) -> Path:
             return folder / f"{digest(audio.digests[index], clips[index].lang or own_lang)}.json"
@@ -74,14 +73,14 @@ class Untrained:
             features.fill(self.processes.share([(index, CLEAN) for index in missing]))
             new = decode_clips(features, missing, [self._decoder()], self.processes, what, on_result=keep)
             found |= {index: decoded.texts[0] for index, decoded in new.items()}
-        write = Spelling(self.description)
+        write = Spelling(self.config)
         return {index: write(text, clips[index].lang) for index, text in found.items()}
 
     def _decoding(self) -> EvaluateSettings:
         """With a guard against loops that is no stricter than the trained model's."""
         if self.settings.no_repeat_ngram is not None:
             return self.settings
-        return self.settings.model_copy(update={"no_repeat_ngram": self.description["no_repeat_ngram"]})
+        return self.settings.model_copy(update={"no_repeat_ngram": self.config.no_repeat_ngram})
 
     def _decoder(self) -> Decoder:
         return (
@@ -94,4 +93,4 @@ class Untrained:
         settings: dict[str, Any] = self._decoding().model_dump(exclude={"untrained"})
         decoding = {name: value for name, value in settings.items() if not name.startswith("lm_")}
         source = self.probe.inputs_key if self.probe else self.pretrained.key
-        return digest(source, self.description["lang"], decoding, cache.code_digest(__name__))
+        return digest(source, self.config.lang, decoding, cache.code_digest(__name__))

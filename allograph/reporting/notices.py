@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from allograph.core.roles import Role
 from allograph.core.wording import counted
-from allograph.models.saved.description import falls_back
 from allograph.reporting.document.blocks import Notice
 from allograph.reporting.results import Results
 from allograph.scoring.evaluated import Split
@@ -52,7 +51,7 @@ def trained_on_notices(splits: Sequence[Split]) -> Iterator[Notice]:
 
 def _failure(results: Results) -> Iterator[Notice]:
     fallback = ""
-    if falls_back(results.train):
+    if results.model.falls_back:
         fallback = " The final scores are those of the model before training, which the saved model falls back on."
     failed = [split.name for split in results.splits if (score_of(split.scores, split.final_metric) or 0) >= 1]
     if results.undertrained:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from allograph.core.console import warn
-from allograph.models.saved.description import falls_back
 from allograph.reporting.clips_section import clips_section
 from allograph.reporting.confidence_section import confidence_section
 from allograph.reporting.data_section import data_section
@@ -38,11 +37,11 @@ def _parts(results: Results) -> Iterator[Block | Private]:
     if splits:
         yield from scores_section(splits, list(_findings(results)))
         yield from parts_section(splits, source_names)
-    yield from decoder_section(results.train)
+    yield from decoder_section(results.model)
     for place, split in enumerate(results.final_splits, 1):
         figure_name = "errors.png" if place == 1 else f"errors-{place}.png"
         yield from errors_section(split, figure_name, f"Errors on {split.name}")
-    yield from confidence_section(splits, fitted=bool(results.train["calibration"]))
+    yield from confidence_section(splits, fitted=bool(results.model.calibration))
     yield from training_section(results)
     yield from data_section(results)
     audio_folder = Path(os.path.relpath(results.paths.corpus, results.paths.reports))
@@ -50,18 +49,18 @@ def _parts(results: Results) -> Iterator[Block | Private]:
 
 
 def _subject(results: Results) -> str:
-    train = results.train
-    revision = f" (revision `{train['revision'][:12]}`)" if train["revision"] else ""
-    how = f"trained by the `{train['method']}` method" if train["steps"] else "with no training"
-    model, corpus = without_folders(train["model"]), without_folders(results.params.corpus)
+    config = results.model
+    revision = f" (revision `{config.revision[:12]}`)" if config.revision else ""
+    how = f"trained by the `{config.method}` method" if results.log.steps else "with no training"
+    model, corpus = without_folders(config.model), without_folders(results.params.corpus)
     return f"Model `{model}`{revision}, {how}. Corpus `{corpus}`."
 
 
 def _findings(results: Results) -> Iterator[str]:
     for split in results.final_splits:
         sentences = [finding(split)]
-        if falls_back(results.train):
+        if results.model.falls_back:
             sentences.append("Training did not help on valid, so the saved model transcribes as it did before.")
-        elif results.train["steps"] and "cer_untrained" in split.scores:
+        elif results.log.steps and "cer_untrained" in split.scores:
             sentences.append(training_effect(split))
         yield " ".join(sentences)

@@ -8,7 +8,8 @@ from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_json
 from allograph.corpus.summary import CorpusSummary, read_summary
-from allograph.models.saved.description import Description, completed
+from allograph.models.config import ModelConfig
+from allograph.models.log import TrainingLog, read_training
 from allograph.reporting.wording import without_folders
 from allograph.scoring.evaluated import Evaluation, Split, read_evaluation
 from allograph.settings.params import Params
@@ -25,7 +26,8 @@ class Results:
     corpus: CorpusSummary
     text: TextSummary
     vocab: VocabStats
-    train: Description
+    model: ModelConfig
+    log: TrainingLog
     curves: list[dict[str, str]]
     evaluation: Evaluation
 
@@ -33,7 +35,7 @@ class Results:
     def read(cls, run: Run) -> "Results":
         params, paths = run.params, run.paths
         evaluation = read_evaluation(paths.eval, params.lang, params.script)
-        train = read_json(paths.train / "summary.json", version=1)
+        model, training_log = read_training(paths.train, params.lang, params.script)
         try:
             with (paths.train / CURVES).open(encoding="utf-8", newline="") as file:
                 curves = list(csv.DictReader(file))
@@ -45,7 +47,8 @@ class Results:
             corpus=read_summary(paths.corpus),
             text=cast(TextSummary, read_json(paths.text / "summary.json", version=1)),
             vocab=cast(VocabStats, read_json(paths.vocab / "stats.json", version=1)),
-            train=completed({"lang": params.lang, "script": params.script} | train),
+            model=model,
+            log=training_log,
             curves=curves,
             evaluation=evaluation,
         )
@@ -65,15 +68,15 @@ class Results:
 
     @property
     def learned(self) -> bool:
-        return self.evaluation.learned(self.train)
+        return self.log.learned and self.evaluation.blank is None
 
     @property
     def undertrained(self) -> bool:
-        return bool(self.train.get("undertrained"))
+        return self.log.undertrained
 
     def resolved_settings(self) -> dict[str, object]:
         """The `train` section with what each `auto` came to, fit for git."""
-        settings = self.train["settings"].items()
+        settings = self.model.settings.items()
         return {key: without_folders(value) if isinstance(value, str) else value for key, value in settings}
 
     def metrics(self) -> dict[str, object]:
@@ -81,17 +84,17 @@ class Results:
         facts: dict[str, object] = {
             "lang": self.params.lang,
             "script": self.params.script,
-            "model": without_folders(self.train["model"]),
-            "revision": self.train["revision"],
-            "method": self.train["method"],
+            "model": without_folders(self.model.model),
+            "revision": self.model.revision,
+            "method": self.model.method,
             "synthetic": self.corpus["synthetic"],
             "learned": self.learned,
             "graphemes": self.vocab["graphemes"],
             "entropy_bits": round(self.vocab["entropy_bits"], 4),
             "graphemes_per_second": round(self.vocab["graphemes_per_second"], 4),
         }
-        if choice := self.train["decoder"]:
-            facts["decoder"] = choice["name"]
+        if choice := self.model.decoder:
+            facts["decoder"] = choice.name
         if self.undertrained:
             facts["undertrained"] = True
         return facts | {split.name: split.scores for split in self.splits}

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from fontTools import unicodedata as scripts
@@ -13,10 +13,9 @@ from allograph.core.console import progress, say
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder, Output
 from allograph.inference.inference import CLIPS_AT_ONCE
+from allograph.models.config import DECODERS, UNCONVERTED, DecoderChoice, DecoderName, ModelConfig
+from allograph.models.decoders import WHISPER_SECONDS, build_decoder
 from allograph.models.feature_cache import FeatureCache
-from allograph.models.saved.decoders import WHISPER_SECONDS, build_decoder
-from allograph.models.saved.description import DECODERS, DecoderChoice, DecoderName, Description
-from allograph.models.saved.spelling import UNCONVERTED
 from allograph.scoring.rates import count_errors
 from allograph.text.references import Reference
 
@@ -54,7 +53,7 @@ class Chosen:
 
     @property
     def cer(self) -> float | None:
-        return self.choice["valid_cer"].get(self.choice["name"])
+        return self.choice.valid_cer.get(self.choice.name)
 
 
 def valid_sample(
@@ -70,7 +69,7 @@ def valid_sample(
 
 def choose_decoder(
     features: FeatureCache,
-    description: Description,
+    config: ModelConfig,
     valid: Mapping[int, Reference],
     training: Sequence[Reference],
     search: BeamSearch | None,
@@ -90,35 +89,35 @@ def choose_decoder(
         return Chosen(base, [], [], [])
 
     def attempt(choice: DecoderChoice) -> Tried:
-        decoder: Decoder = build_decoder(model, description, choice, search)
-        texts = _in_batches(decoder, outputs, f"Trying {DECODERS[choice['name']]}")
+        decoder: Decoder = build_decoder(model, config, choice, search)
+        texts = _in_batches(decoder, outputs, f"Trying {DECODERS[choice.name]}")
         return Tried(choice, count_errors(references, texts).rate or 0.0, texts)
 
     def best(choices: Iterable[DecoderChoice]) -> Tried:
         return min(map(attempt, choices), key=lambda tried: tried.cer)
 
-    tried = [attempt({**base, "name": "greedy" if search else base["name"]})]
+    tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:
         grid = itertools.product(LM_WEIGHTS, LM_BONUSES)
-        tried.append(lm := best({**base, "lm_weight": weight, "lm_bonus": bonus} for weight, bonus in grid))
+        tried.append(lm := best(replace(base, lm_weight=weight, lm_bonus=bonus) for weight, bonus in grid))
         if whisper_knows:
-            tried.append(attention := attempt({**lm.choice, "name": "attention"}))
-            if description["script"] in _SEARCHABLE and attention.cer < HOPELESS * lm.cer:
+            tried.append(attention := attempt(replace(lm.choice, name="attention")))
+            if config.script in _SEARCHABLE and attention.cer < HOPELESS * lm.cer:
                 weights = CTC_WEIGHTS_BESIDE_BETTER if attention.cer < lm.cer else CTC_WEIGHTS_BESIDE_WORSE
-                joint: DecoderChoice = {**lm.choice, "name": "joint", "forbidden": never_written(training)}
+                joint = replace(lm.choice, name="joint", forbidden=never_written(training))
                 # Before the decoder alone, so that it wins a tie: it cannot loop.
-                tried.insert(-1, best({**joint, "ctc_weight": weight} for weight in weights))
+                tried.insert(-1, best(replace(joint, ctc_weight=weight) for weight in weights))
 
     winner = min(tried, key=lambda one: one.cer)
-    scores: dict[DecoderName, float] = {one.choice["name"]: round(one.cer, 4) for one in tried}
+    scores: dict[DecoderName, float] = {one.choice.name: round(one.cer, 4) for one in tried}
     reason = f"It had the lowest CER on {len(valid)} valid clips." if len(tried) > 1 else "It is the model's own."
-    return Chosen({**winner.choice, "valid_cer": scores, "reason": reason}, outputs, winner.texts, references)
+    return Chosen(replace(winner.choice, valid_cer=scores, reason=reason), outputs, winner.texts, references)
 
 
 def announce(choice: DecoderChoice) -> None:
-    if len(choice["valid_cer"]) > 1:
-        scores = "; ".join(f"{DECODERS[name]} {cer:.3f}" for name, cer in choice["valid_cer"].items())
-        say(f"The saved model will use {DECODERS[choice['name']]}. Valid CER: {scores}.")
+    if len(choice.valid_cer) > 1:
+        scores = "; ".join(f"{DECODERS[name]} {cer:.3f}" for name, cer in choice.valid_cer.items())
+        say(f"The saved model will use {DECODERS[choice.name]}. Valid CER: {scores}.")
 
 
 def _outputs(features: FeatureCache, valid: Mapping[int, Reference], batch: Sequence[int]) -> list[Output]:

@@ -7,11 +7,10 @@ from allograph.core.roles import Role
 from allograph.decoding.beam_search import BeamSearch
 from allograph.inference.calibration import calibrate
 from allograph.inference.untrained import Untrained
+from allograph.models.config import DecoderChoice
+from allograph.models.decoders import final_decoder
 from allograph.models.probe.model import Probe
-from allograph.models.saved.decoders import final_decoder
-from allograph.models.saved.description import DecoderChoice
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.store import as_untrained
+from allograph.models.saved import SavedModel, as_untrained
 from allograph.scoring.rates import count_errors
 from allograph.text.references import Reference
 from allograph.training.choice import Chosen, choose_decoder, valid_sample
@@ -32,48 +31,47 @@ class Finished:
     def transcriber(self) -> SavedModel:
         """As `open_model` will give it."""
         saved = self.saved
-        return as_untrained(saved.description, saved.untrained) if saved.untrained else saved
+        return as_untrained(saved.config, saved.untrained) if saved.untrained else saved
 
 
 def finish(fitting: Fitting, start: SavedModel, search: BeamSearch | None, untrained: Untrained | None) -> Finished:
     """Every process chooses for itself, alike. `untrained` is a candidate too, where it is given."""
-    model, description = start.model, start.description.copy()
+    model, config = start.model, start.config
     features, own_lang = fitting.features(model), fitting.lang
     valid = valid_sample(features, fitting.references, validation_texts(fitting.audio, fitting.references, own_lang))
 
     def choose(lang: str, clips: Mapping[int, Reference]) -> Chosen:
         training = [reference for _, reference in _of(fitting, Role.FIT, lang)]
         knows = isinstance(model, Probe) and model.decoder_knows(lang)
-        return choose_decoder(features, description, clips, training, search, knows and bool(training))
+        return choose_decoder(features, config, clips, training, search, knows and bool(training))
 
     chosen = choose(own_lang, valid)
-    description["decoder"], description["other_decoders"] = chosen.choice, {}
-    for lang in description["langs"][1:]:
+    others = {}
+    for lang in config.langs[1:]:
         clips = valid_sample(features, fitting.references, [index for index, _ in _of(fitting, Role.SELECT, lang)])
-        description["other_decoders"][lang] = choose(lang, clips).choice
-    saved = replace(
-        start, description=description, search=search, untrained=None, decoder=final_decoder(model, description, search)
-    )
+        others[lang] = choose(lang, clips).choice
+    config = replace(config, decoder=chosen.choice, other_decoders=others)
+    saved = replace(start, config=config, search=search, untrained=None, decoder=final_decoder(model, config, search))
 
-    alone = len(description["langs"]) == 1
-    if untrained and alone and chosen.cer and untrained.can_write(list(valid.values()), own_lang):
+    if untrained and not others and chosen.cer and untrained.can_write(list(valid.values()), own_lang):
         found = untrained.transcripts(fitting.audio, valid)
         texts = [found[index] for index in valid]
         cer = count_errors(chosen.references, texts).rate or 0.0
-        chosen.choice["valid_cer"]["untrained"] = round(cer, 4)
+        choice = replace(chosen.choice, valid_cer={**chosen.choice.valid_cer, "untrained": round(cer, 4)})
         if chosen.cer > CLEARLY_WORSE * cer:
             reason = f"The trained model was clearly worse on {len(valid)} valid clips."
-            description["decoder"] = DecoderChoice(
-                name="untrained", valid_cer=chosen.choice["valid_cer"], reason=reason
-            )
-            finished = Finished(replace(saved, untrained=untrained.model), cer)
-            outputs = finished.transcriber.outputs([fitting.audio.waveform(index) for index in valid])
-            description["calibration"] = calibrate(finished.transcriber, outputs, texts, chosen.references)
-            return finished
+            saved = saved.configured(decoder=DecoderChoice("untrained", choice.valid_cer, reason))
+            saved.untrained = untrained.model
+            transcriber = Finished(saved, cer).transcriber
+            outputs = transcriber.outputs([fitting.audio.waveform(index) for index in valid])
+            calibration = calibrate(transcriber, outputs, texts, chosen.references)
+            return Finished(saved.configured(calibration=calibration), cer)
         if cer < chosen.cer:
-            chosen.choice["reason"] = f"On {len(valid)} valid clips it was not clearly worse than the untrained model."
-    description["calibration"] = calibrate(saved, chosen.outputs, chosen.texts, chosen.references)
-    return Finished(saved, chosen.cer)
+            reason = f"On {len(valid)} valid clips it was not clearly worse than the untrained model."
+            choice = replace(choice, reason=reason)
+        saved = saved.configured(decoder=choice)
+    calibration = calibrate(saved, chosen.outputs, chosen.texts, chosen.references)
+    return Finished(saved.configured(calibration=calibration), chosen.cer)
 
 
 def _of(fitting: Fitting, role: Role, lang: str) -> list[tuple[int, Reference]]:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, cast
 from allograph.core.console import progress, say
 from allograph.core.errors import UserError
 from allograph.models.devices.faults import deferred_signals
-from allograph.models.saved.description import Validated
+from allograph.models.log import Validated
 from allograph.training.batching import Pick, Plan
 from allograph.training.optimizers import linear_schedule
 from allograph.training.resume import Checkpoints, CurvePoint, Progress, Weights

@@ -17,12 +17,11 @@ from allograph.core.storage import digest, read_json, write_json
 from allograph.inference.calibration import utterance_confidence
 from allograph.inference.evidence import weighed_words
 from allograph.inference.inference import CLIPS_AT_ONCE
+from allograph.models.config import ModelConfig, Spelling, read_config
 from allograph.models.devices.hardware import map_on_cores
 from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
-from allograph.models.saved.description import Description, read_description
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.spelling import Spelling
+from allograph.models.saved import SavedModel
 from allograph.text.references import Reference
 from allograph.training.examples import Target
 
@@ -46,7 +45,7 @@ class Teacher:
     saved: SavedModel
 
 
-def teacher_folder(setting: str | None, student: Description, audio: PreparedAudio) -> Path | None:
+def teacher_folder(setting: str | None, student: ModelConfig, audio: PreparedAudio) -> Path | None:
     """Refuses, before any training, a teacher that could not serve."""
     if setting is None:
         return None
@@ -55,24 +54,24 @@ def teacher_folder(setting: str | None, student: Description, audio: PreparedAud
             "train.teacher is set, but the corpus has no source with `role: unlabelled`. Add one to its card."
         )
     folder = locate(setting)
-    teacher = read_description(folder)
-    Spelling(student).from_script(teacher["script"])
-    if teacher["normalize_audio"] != student["normalize_audio"]:
-        wanted = str(teacher["normalize_audio"]).lower()
+    teacher = read_config(folder)
+    Spelling(student).from_script(teacher.script)
+    if teacher.normalize_audio != student.normalize_audio:
+        wanted = str(teacher.normalize_audio).lower()
         raise UserError(f"train.teacher was trained with preprocess.normalize: {wanted}. Use the same for this run.")
     return folder
 
 
 def guess_transcripts(
     teacher: Teacher,
-    student: Description,
+    student: ModelConfig,
     audio: PreparedAudio,
     references: Mapping[str, Reference],
     processes: Processes,
 ) -> dict[int, Guess]:
     """By place in `audio`, in the student's script. Each is kept in the cache as it is made, so a kill loses few."""
     saved, folder = teacher.saved, cache.entry("transcripts", digest(teacher.key, cache.code_digest(__name__)))
-    langs = {index: references[audio.ids[index]].lang or student["lang"] for index in audio.with_role(Role.UNLABELLED)}
+    langs = {index: references[audio.ids[index]].lang or student.lang for index in audio.with_role(Role.UNLABELLED)}
     for lang in set(langs.values()):
         saved.check_language(lang)
 
@@ -92,10 +91,10 @@ def guess_transcripts(
         outputs = saved.model.outputs(inputs, [langs[index] for index in batch])
         texts = saved.decoder(outputs)
         for index, text, words in zip(batch, texts, weighed_words(saved, outputs, texts), strict=True):
-            found[index] = Guess(text, utterance_confidence(words, saved.description["calibration"]))
+            found[index] = Guess(text, utterance_confidence(words, saved.config.calibration))
             write_json(path(index), found[index]._asdict())
 
-    convert = Spelling(student).from_script(saved.description["script"]) or (lambda text, _: text)
+    convert = Spelling(student).from_script(saved.config.script) or (lambda text, _: text)
     everyone = sorted(processes.gather(list(found.items())))
     return {index: guess._replace(text=convert(guess.text, langs[index])) for index, guess in everyone}
 

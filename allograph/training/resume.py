@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from allograph.core import cache
 from allograph.core.console import say, warn
 from allograph.core.storage import digest, replacing
-from allograph.models.saved.description import Validated
+from allograph.models.log import Validated
 
 KIND = "checkpoints"
 _STATE = "state.pt"

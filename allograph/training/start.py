@@ -10,6 +10,7 @@ from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.storage import digest, file_digest
 from allograph.models.building import build_model
+from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
 from allograph.models.devices.hardware import resolve_precision
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
@@ -19,9 +20,7 @@ from allograph.models.pretrained.coverage import has_ctc_head
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.probe.model import PROBE, Probe
 from allograph.models.recipe import Recipe, Task, resolve_recipe
-from allograph.models.saved.description import DESCRIPTION, Description, Parent, completed, read_description
-from allograph.models.saved.spelling import Spelling
-from allograph.models.saved.trained_on import TrainedOn
+from allograph.models.trained_on import TrainedOn
 from allograph.models.whisper.languages import knows_well
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
@@ -34,14 +33,14 @@ class Start:
     model: SpeechModel
     recipe: Recipe
     pretrained: Pretrained
-    description: Description
+    config: ModelConfig
     trained_on: TrainedOn
     """What its ancestors learnt from."""
 
     @property
     def key(self) -> str:
-        parent = self.description["parent"]
-        return digest(self.pretrained.key, parent and parent["digest"], self.description["units"])
+        parent = self.config.parent
+        return digest(self.pretrained.key, parent and parent.digest, self.config.units)
 
 
 def model_digest(folder: Path) -> str:
@@ -58,7 +57,7 @@ def starting_point(params: Params, vocabulary: Vocabulary, unlabelled: bool, pro
     inference_precision = processes.inference_precision(precision)
     task = Task(device.type == "cpu", processes.is_xla or is_sharded(), unlabelled=unlabelled)
     folder = locate(settings.start_from or params.model)
-    earlier = read_description(folder) if settings.start_from or (folder / DESCRIPTION).is_file() else None
+    earlier = read_config(folder) if settings.start_from or (folder / CONFIG).is_file() else None
     torch.manual_seed(params.seed)
 
     model: SpeechModel
@@ -87,10 +86,10 @@ def starting_point(params: Params, vocabulary: Vocabulary, unlabelled: bool, pro
     if isinstance(model, Probe):
         model.keeps_decoder = model.parts.has_decoder and _decoder_knows(pretrained, params.lang)
 
-    description = _describe(params, pretrained, recipe, vocabulary)
+    config = _configure(params, pretrained, recipe, vocabulary)
     if earlier:
-        _inherit(description, earlier, folder, continuing=bool(settings.start_from))
-    return Start(model, recipe, pretrained, description, TrainedOn.load(folder))
+        config = _inherit(config, earlier, folder, continuing=bool(settings.start_from))
+    return Start(model, recipe, pretrained, config, TrainedOn.load(folder))
 
 
 def _decoder_knows(pretrained: Pretrained, lang: str) -> bool:
@@ -98,12 +97,12 @@ def _decoder_knows(pretrained: Pretrained, lang: str) -> bool:
     return bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
 
 
-def _continuing_settings(settings: TrainSettings, parent: Description, pretrained: Pretrained) -> TrainSettings:
+def _continuing_settings(settings: TrainSettings, parent: ModelConfig, pretrained: Pretrained) -> TrainSettings:
     changes: dict[str, object] = {
-        "whisper_language": settings.whisper_language or parent["settings"]["whisper_language"]
+        "whisper_language": settings.whisper_language or parent.settings.get("whisper_language")
     }
     if settings.method == "probe":
-        changes["method"] = "lora" if parent["method"] == "lora" else "full"
+        changes["method"] = "lora" if parent.method == "lora" else "full"
         say(f"{settings.start_from} is no probe, so training goes on with its own method, {changes['method']}.")
     if has_ctc_head(pretrained.read_config()):
         changes["vocabulary"] = "extend"
@@ -128,42 +127,33 @@ def _continue_probe(probe: Probe, settings: TrainSettings, precision: str, task:
     return replace(recipe, int8=frozen.int8)
 
 
-def _describe(params: Params, pretrained: Pretrained, recipe: Recipe, vocabulary: Vocabulary) -> Description:
-    return completed(
-        {
-            "lang": params.lang,
-            "script": params.script,
-            "corpus": "/".join(Path(params.corpus).parts[-2:]),
-            "model": pretrained.name,
-            "revision": pretrained.revision,
-            "licence": pretrained.licence(),
-            "method": recipe.method,
-            "seed": params.seed,
-            "settings": recipe.resolved(),
-            "clips": 0,
-            "left_out": {},
-            "steps": 0,
-            "best_step": 0,
-            "validation": {},
-            "learned": True,
-            "warnings": [],
-            "normalize_audio": params.preprocess.normalize,
-            "text": params.text.model_dump(),
-            "units": vocabulary.units,
-            "clusters": vocabulary.clusters,
-        }
+def _configure(params: Params, pretrained: Pretrained, recipe: Recipe, vocabulary: Vocabulary) -> ModelConfig:
+    return ModelConfig(
+        lang=params.lang,
+        script=params.script,
+        method=recipe.method,
+        model=pretrained.name,
+        revision=pretrained.revision,
+        licence=pretrained.licence(),
+        settings=recipe.resolved(),
+        langs=(params.lang,),
+        normalize_audio=params.preprocess.normalize,
+        text=params.text,
+        units=tuple(vocabulary.units),
+        clusters=vocabulary.clusters,
+        network_script=None if recipe.method == "none" else params.script,
     )
 
 
-def _inherit(description: Description, earlier: Description, folder: Path, continuing: bool) -> None:
+def _inherit(config: ModelConfig, earlier: ModelConfig, folder: Path, continuing: bool) -> ModelConfig:
     if continuing:
-        description["parent"] = Parent(name=folder.resolve().name, digest=model_digest(folder))
-        description["model"], description["revision"] = earlier["model"], earlier["revision"]
-        description["licence"] = earlier["licence"]
-    if description["method"] == "none":
-        description["network_script"] = earlier["network_script"]
+        parent = Parent(folder.resolve().name, model_digest(folder))
+        config = replace(config, parent=parent, model=earlier.model, revision=earlier.revision, licence=earlier.licence)
+    if config.method == "none":
+        config = replace(config, network_script=earlier.network_script)
         # A script that cannot be converted is refused now, and not after the model has been saved.
-        Spelling(description).from_script(earlier["network_script"])
-    if earlier["text"] is not None and earlier["normalize_audio"] != description["normalize_audio"]:
-        wanted = str(earlier["normalize_audio"]).lower()
+        Spelling(config).from_script(earlier.network_script)
+    if earlier.text is not None and earlier.normalize_audio != config.normalize_audio:
+        wanted = str(earlier.normalize_audio).lower()
         warn(f"{folder} was trained with preprocess.normalize: {wanted}, and may do worse without that setting.")
+    return config

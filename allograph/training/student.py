@@ -7,10 +7,10 @@ from allograph.core.console import say, warn
 from allograph.core.storage import digest
 from allograph.corpus.clips import Clip
 from allograph.inference.untrained import Untrained
+from allograph.models.log import SelfTraining, TrainingLog
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe
-from allograph.models.saved.description import SelfTraining
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 from allograph.training.examples import Target, prepare_examples
 from allograph.training.finishing import Finished, finish
 from allograph.training.fitting import Fitting, trained_weights
@@ -25,6 +25,7 @@ STUDENT_MASKING = 0.15
 def teach_student(
     fitting: Fitting,
     before: Finished,
+    log: TrainingLog,
     transcribed: Mapping[int, Target],
     recipe: Recipe,
     clips: Mapping[str, Clip],
@@ -34,12 +35,9 @@ def teach_student(
     """The student starts from `before`, which is also its teacher unless a folder is named."""
     audio, saved = fitting.audio, before.saved
     teacher = _teacher(fitting, before, teacher_folder)
-    guesses = guess_transcripts(teacher, saved.description, audio, fitting.references, fitting.processes)
-    outcome = SelfTraining(
-        teacher=teacher.name, clips=len(guesses), used=0, valid_cer_before=before.cer, valid_cer_after=None, kept=False
-    )
+    guesses = guess_transcripts(teacher, saved.config, audio, fitting.references, fitting.processes)
+    outcome = log.self_training = SelfTraining(teacher.name, len(guesses), valid_cer_before=before.cer)
     del teacher
-    saved.description["self_training"] = outcome
 
     guessed = {}
     for index in confident(guesses):
@@ -49,7 +47,7 @@ def teach_student(
     targets = student_targets(transcribed, guessed, audio)
     examples, _ = prepare_examples(fitting.features(saved.model), targets, recipe, fitting.processes)
     used = [example.index for example in examples if example.index in guessed]
-    outcome["used"] = len(used)
+    outcome.used = len(used)
     if not used or before.cer is None:
         lack = "the teacher heard no words in it" if not used else "there is no validation text to judge a student by"
         warn(f"The unlabelled audio is not used, since {lack}.")
@@ -62,16 +60,15 @@ def teach_student(
     done = fit_again(fitting, saved.model, examples, recipe.for_student())
     fitting.share_weights(saved.model)
     after = finish(fitting, saved, saved.search, untrained)
-    outcome["valid_cer_after"] = after.cer
-    outcome["kept"] = after.cer is not None and after.cer < before.cer
-    verdict = "so the student is kept" if outcome["kept"] else "so the student is not kept"
+    outcome.valid_cer_after = after.cer
+    outcome.kept = after.cer is not None and after.cer < before.cer
+    verdict = "so the student is kept" if outcome.kept else "so the student is not kept"
     say(f"Valid CER was {before.cer:.3f} without the unlabelled audio and is {after.cer:.3f} with it, {verdict}.")
-    for finished in (before, after):
-        finished.saved.description["steps"] = fitting.steps
-    if not outcome["kept"]:
+    log.steps = fitting.steps
+    if not outcome.kept:
         saved.model.load_state_dict(weights, strict=False)
         return before
-    after.saved.description["validation"], after.saved.description["best_step"] = done.best_scores, done.best_step
+    log.validation, log.best_step = done.best_scores, done.best_step
     for index in used:
         saved.trained_on.add(audio.digests[index], clips.get(audio.ids[index]))
     return after
@@ -85,4 +82,4 @@ def _teacher(fitting: Fitting, itself: Finished, folder: Path | None) -> Teacher
     # Training again gives the same weights only on the same hardware, so they are named by their values.
     saved = itself.saved
     sums = [float(weight.double().abs().sum()) for _, weight in trained_weights(saved.model)]
-    return Teacher("itself", digest(fitting.key, sums, saved.description), itself.transcriber)
+    return Teacher("itself", digest(fitting.key, sums, saved.config), itself.transcriber)

@@ -10,7 +10,7 @@ import torch
 
 from allograph.audio.augmentation import Augmenter
 from allograph.audio.prepared import PreparedAudio
-from allograph.core.console import say, warn
+from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
@@ -20,13 +20,13 @@ from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
 from allograph.inference.cutting import segmentation_for
 from allograph.inference.untrained import Untrained
+from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
+from allograph.models.log import TrainingLog
 from allograph.models.probe.model import Probe
-from allograph.models.saved.decoders import plain_decoder
-from allograph.models.saved.description import Description
-from allograph.models.saved.model import SavedModel
-from allograph.models.saved.trained_on import TrainedOn
+from allograph.models.saved import SavedModel
+from allograph.models.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.text.references import Reference
@@ -50,11 +50,8 @@ CLIPS_TO_LISTEN_TO = 20
 @dataclass(frozen=True)
 class Trained:
     model: SavedModel
+    log: TrainingLog
     curve: list[dict[str, Any]]
-
-    @property
-    def summary(self) -> Description:
-        return self.model.description
 
     def write_curve(self, path: Path) -> None:
         write_curve(path, self.curve)
@@ -77,48 +74,51 @@ def train(
     torch.set_float32_matmul_precision(settings.matmul_precision)
     unlabelled = audio.with_role(Role.UNLABELLED)
     start = starting_point(params, vocabulary, bool(unlabelled), processes)
-    model, description, recipe = start.model, start.description, start.recipe
-    saved = SavedModel(description, model, plain_decoder(model, description, EvaluateSettings()), start.trained_on)
-    if teacher := teacher_folder(settings.teacher, description, audio):
+    model, config, recipe = start.model, start.config, start.recipe
+    saved = SavedModel(config, model, plain_decoder(model, config, EvaluateSettings()), start.trained_on)
+    if teacher := teacher_folder(settings.teacher, config, audio):
         saved.trained_on.update(TrainedOn.load(teacher))
-    _flag_leaks(saved, audio, by_id)
+    log = TrainingLog("/".join(Path(params.corpus).parts[-2:]), params.seed)
+    _flag_leaks(log, saved, audio, by_id)
     targets = training_targets(audio, references, by_id, params.lang)
     sample = list(targets)[:: len(targets) // CLIPS_TO_LISTEN_TO + 1]
-    description["segmentation"] = segmentation_for(map(audio.waveform, sample))
+    saved = saved.configured(segmentation=segmentation_for(map(audio.waveform, sample)))
     if recipe.method == "none":
-        _keep_as_it_is(start, params.lang, references)
-        yield Trained(saved, [])
+        _keep_as_it_is(log, start, params.lang, references)
+        yield Trained(saved, log, [])
         return
 
     where = f"{processes.count} x {processes.device.type}" if processes.count > 1 else processes.device.type
     precision = "int8 and fp32" if recipe.int8 else recipe.precision
-    name = settings.start_from or description["model"]
+    name = settings.start_from or config.model
     say(f"Training {name} ({recipe.method}, {recipe.layers} layers) on {where} in {precision}")
-    description["langs"] = list(dict.fromkeys([params.lang, *(target.lang for target in targets.values())]))
+    saved = saved.configured(langs=tuple(dict.fromkeys([params.lang, *(target.lang for target in targets.values())])))
     search = None
     if model.alphabet:
         search = build_search(model.alphabet, vocabulary.segment, references.values(), params.lang, extra)
     elif extra:
         raise UserError("train.lm_text is for models with a CTC output layer. Use train.method: probe, or unset it.")
     # A probe that holds Whisper's decoder has the untrained model among its own decoders.
-    has_rival = not (description["parent"] or (isinstance(model, Probe) and model.keeps_decoder))
-    rival = Untrained(start.pretrained, description, EvaluateSettings(), processes) if has_rival else None
+    has_rival = not (config.parent or (isinstance(model, Probe) and model.keeps_decoder))
 
     with ExitStack() as checkpoints:
         fitting = Fitting(audio, references, augment, processes, checkpoints, params.lang, params.seed, start.key)
-        fitted = fit(fitting, model, targets, recipe, fresh=description["parent"] is None)
-        description["settings"] = recipe.shortened_for(len(fitting.plan(fitted.examples, recipe))).resolved()
-        description["no_repeat_ngram"] = model.loop_guard(references[audio.ids[index]].native for index in targets)
-        _record_outcome(description, fitted, fitting)
+        fitted = fit(fitting, model, targets, recipe, fresh=config.parent is None)
+        saved = saved.configured(
+            settings=recipe.shortened_for(len(fitting.plan(fitted.examples, recipe))).resolved(),
+            no_repeat_ngram=model.loop_guard(references[audio.ids[index]].native for index in targets),
+        )
+        rival = Untrained(start.pretrained, saved.config, EvaluateSettings(), processes) if has_rival else None
+        _record_outcome(log, fitted, fitting)
         for example in fitted.examples:
             saved.trained_on.add(audio.digests[example.index], by_id.get(audio.ids[example.index]))
         fitting.share_weights(model)
         finished = finish(fitting, saved, search, rival)
         if unlabelled:
-            finished = teach_student(fitting, finished, targets, recipe, by_id, teacher, rival)
-        if choice := finished.saved.description["decoder"]:
+            finished = teach_student(fitting, finished, log, targets, recipe, by_id, teacher, rival)
+        if choice := finished.saved.config.decoder:
             announce(choice)
-        yield Trained(finished.saved, fitting.curve)
+        yield Trained(finished.saved, log, fitting.curve)
 
 
 def _augmenter(noise: str | None) -> Augmenter:
@@ -130,41 +130,35 @@ def _augmenter(noise: str | None) -> Augmenter:
     return Augmenter(files)
 
 
-def _keep_as_it_is(start: Start, lang: str, references: Mapping[str, Reference]) -> None:
-    pretrained, description = start.pretrained, start.description
-    say(f"train.epochs is 0, so {description['model']} is kept as it is.")
-    if description["network_script"] is None:
+def _keep_as_it_is(log: TrainingLog, start: Start, lang: str, references: Mapping[str, Reference]) -> None:
+    pretrained, config = start.pretrained, start.config
+    say(f"train.epochs is 0, so {config.model} is kept as it is.")
+    if config.network_script is None:
         texts = [reference.native for reference in references.values()]
         if not family_of(pretrained.read_config(), pretrained.name).can_write(pretrained, lang, texts):
-            _warn(description, "Untrained, this model lacks the language or many of its letters.")
+            log.warn("Untrained, this model lacks the language or many of its letters.")
 
 
-def _flag_leaks(saved: SavedModel, audio: PreparedAudio, clips: Mapping[str, Clip]) -> None:
+def _flag_leaks(log: TrainingLog, saved: SavedModel, audio: PreparedAudio, clips: Mapping[str, Clip]) -> None:
     for role, name in ((Role.SELECT, "valid"), (Role.TEST, "test")):
         indexes = audio.with_role(role)
         if seen := sum(saved.trained_on.covers(audio.digests[at], clips.get(audio.ids[at])) for at in indexes):
-            _warn(
-                saved.description,
+            log.warn(
                 f"An earlier model that this one learns from was trained on {seen} of the {len(indexes)} {name} clips, "
                 "so their scores flatter it. `allograph freeze` keeps the splits as they are when a corpus grows.",
             )
 
 
-def _record_outcome(description: Description, fitted: Fitted, fitting: Fitting) -> None:
+def _record_outcome(log: TrainingLog, fitted: Fitted, fitting: Fitting) -> None:
     done = fitted.progress
     texts = list(validation_texts(fitting.audio, fitting.references, fitting.lang).values())
     labels = (example.labels for example in fitted.examples)
-    description["clips"], description["left_out"] = len(fitted.examples), fitted.left_out
-    description["steps"], description["best_step"] = fitting.steps, done.best_step
-    description["validation"] = done.best_scores
+    log.clips, log.left_out = len(fitted.examples), fitted.left_out
+    log.steps, log.best_step = fitting.steps, done.best_step
+    log.validation = done.best_scores
     losses = [point["train_loss"] for point in done.curve]
     if failure := failure_to_learn(losses, labels, texts, done.best_hypotheses):
-        description["learned"], description["undertrained"] = False, failure.undertrained
-        _warn(description, failure.warning)
+        log.learned, log.undertrained = False, failure.undertrained
+        log.warn(failure.warning)
     if not texts:
-        _warn(description, "There is no validation text, so the last model is kept.")
-
-
-def _warn(description: Description, warning: str) -> None:
-    description["warnings"].append(warning)
-    warn(warning)
+        log.warn("There is no validation text, so the last model is kept.")

@@ -13,7 +13,7 @@ from allograph.core.roles import Role
 from allograph.core.storage import read_json, write_json
 from allograph.corpus.clips import read_clips, write_clips
 from allograph.decoding.output import Greedy
-from allograph.models.saved.trained_on import TrainedOn
+from allograph.models.trained_on import TrainedOn
 from allograph.models.whisper.decoder import AttentionDecoder
 from allograph.models.whisper.model import TunedWhisper
 from tests.release.kept import unpack
@@ -68,9 +68,9 @@ def test_whisper_encodes_and_decodes_each_clip_once_for_both_scores(stored, monk
 def test_a_model_that_falls_back_on_the_untrained_one_decodes_with_it_once_and_says_so(stored, monkeypatch):
     stored.set(train={"epochs": 1}, evaluate={"untrained": True}).run("train")
     for path in (stored.paths.model / "allograph.json", stored.paths.train / "summary.json"):
-        description = read_json(path)
-        description["decoder"]["name"] = "attention"
-        write_json(path, description)
+        stored_config = read_json(path)
+        stored_config["decoder"]["name"] = "attention"
+        write_json(path, stored_config)
     count_clips(monkeypatch, counts := Counter(), AttentionDecoder, "__call__")
     rows = stored.run("evaluate", "report").predictions()
     assert counts == {"AttentionDecoder": len(rows)}

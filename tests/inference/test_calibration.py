@@ -14,7 +14,8 @@ from allograph.inference import evidence
 from allograph.inference.calibration import calibrate, utterance_confidence
 from allograph.inference.evidence import weighed_words
 from allograph.inference.suspects import suspects
-from allograph.models.saved.store import open_model
+from allograph.models.config import DecoderChoice
+from allograph.models.saved import open_model
 from tests.inference.recordings import PROBE, SAVED
 
 
@@ -32,11 +33,11 @@ def reading_ab(saved, sureness):
 
 
 def confidence(saved, output, text):
-    return utterance_confidence(weighed_words(saved, [output], [text])[0], saved.description["calibration"])
+    return utterance_confidence(weighed_words(saved, [output], [text])[0], saved.config.calibration)
 
 
 def with_calibration(saved, weights):
-    return replace(saved, description=saved.description | {"calibration": weights})
+    return saved.configured(calibration=weights)
 
 
 def test_an_overconfident_model_gets_its_true_rates(saved):
@@ -67,7 +68,7 @@ def test_a_word_of_the_training_text_is_trusted_more_than_one_that_fits_the_soun
 
 def test_a_word_that_whispers_decoder_writes_by_itself_is_trusted_more(saved, monkeypatch):
     monkeypatch.setattr(evidence, "build_decoder", lambda *_: lambda outputs: ["ab"] * len(outputs))
-    saved = replace(saved, description=saved.description | {"decoder": {"name": "joint"}})
+    saved = saved.configured(decoder=DecoderChoice("joint"))
     too_long = reading_ab(saved, 0.5)
     output = replace(too_long, encoded=object)
     assert confidence(saved, output, "ab") > confidence(saved, output, "ac") + 0.2

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 from tests import tiny
 
 CTC_KINDS = [kind for kind in tiny.KINDS if not kind.startswith("whisper")]

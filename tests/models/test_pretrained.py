@@ -13,12 +13,11 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from allograph.core.errors import UserError
+from allograph.models.config import Spelling, read_config
 from allograph.models.pretrained import coverage, loading
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.pretrained.mms import code_for
-from allograph.models.saved.description import read_description
-from allograph.models.saved.spelling import Spelling
-from allograph.models.saved.store import open_published
+from allograph.models.saved import open_published
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 from tests import tiny
@@ -238,7 +237,7 @@ def test_mms_is_scored_and_trained_from_the_languages_adapter(mms, workspace):
     saved = load_file(run.paths.model / "model.safetensors")
     torch.testing.assert_close({name: saved[name] for name in adapter}, adapter)
     # The baseline's text is normalised, which changes the marks of the special tokens that a random model writes.
-    normalize = Spelling(read_description(run.paths.model))
+    normalize = Spelling(read_config(run.paths.model))
     assert [row["untrained"] for row in run.predictions()] == [normalize(r["hypothesis"]) for r in run.predictions()]
 
 

@@ -5,7 +5,7 @@ import torch
 
 from allograph.audio.files import read_audio
 from allograph.models.pretrained.finding import find_pretrained
-from allograph.models.saved.store import open_published
+from allograph.models.saved import open_published
 from allograph.models.whisper import passes
 from allograph.settings.train import TrainSettings
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 
@@ -48,8 +48,8 @@ def test_a_child_keeps_every_layer_and_row_gains_new_units_and_records_its_paren
     assert_keeps_everything(parent, child.paths.model)
     old, new = (open_model(folder, torch.device("cpu")) for folder in (parent, child.paths.model))
     assert new.model.alphabet.tokens == (*old.model.alphabet.tokens, "f")
-    assert new.description["method"] == old.description["method"]
-    assert (new.description["parent"]["name"], new.description["model"]) == ("model", old.description["model"])
+    assert new.config.method == old.config.method
+    assert (new.config.parent.name, new.config.model) == ("model", old.config.model)
     assert new.trained_on.audio > old.trained_on.audio
 
 
@@ -89,10 +89,12 @@ def test_keep_copies_a_model_and_never_replaces_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(RELEASED / "probe", "data/model")
     assert main(["keep", "monday"]) == 0
-    Path("data/model/allograph.json").write_text(json.dumps(read_json(Path("data/model/allograph.json")) | {"seed": 9}))
+    Path("data/model/allograph.json").write_text(
+        json.dumps(read_json(Path("data/model/allograph.json")) | {"licence": "mit"})
+    )
     for name, complaint in (("monday", "exists already"), ("../out", "plain name")):
         with pytest.raises(SystemExit, match=complaint):
             main(["keep", name])
     assert [path.name for path in Path("models").iterdir()] == ["monday"]
-    assert read_json(Path("models/monday/allograph.json"))["seed"] == 0
+    assert read_json(Path("models/monday/allograph.json"))["licence"] is None
     assert_keeps_everything(RELEASED / "probe", Path("models/monday"))

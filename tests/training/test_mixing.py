@@ -8,7 +8,7 @@ import torch
 
 from allograph.audio.augmentation import CLEAN
 from allograph.core.errors import UserError
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 from allograph.models.whisper.model import TunedWhisper
 from allograph.training.batching import Plan
 from allograph.training.examples import Example
@@ -49,7 +49,7 @@ def test_a_probe_writes_each_language_in_its_own_letters(two_languages, pretrain
     train = {"method": "probe", "epochs": 5, "batch_size": 4, "mask_time": 0.0, "consistency": 0.0}
     run = two_languages.set(model=pretrained("w2v-bert"), train=train).run("train")
     saved = open_model(run.paths.model, torch.device("cpu"))
-    assert saved.description["langs"] == ["en", "de"]
+    assert saved.config.langs == ("en", "de")
     written = [saved.decoder(saved.outputs([tiny.tones("abd ec")], lang))[0] for lang in (None, "en", "de")]
     assert written == ["abd ec", "abd ec", "vwy zx"]
     with pytest.raises(UserError, match="Use one of: en, de"):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,9 @@ from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
+from allograph.models.decoders import build_decoder
 from allograph.models.probe.encoder import FrozenEncoder
-from allograph.models.saved.decoders import build_decoder
-from allograph.models.saved.store import open_model
+from allograph.models.saved import open_model
 from allograph.text.references import Reference
 from allograph.training import student
 from allograph.training.choice import never_written
@@ -98,12 +99,12 @@ def test_tuning_that_does_harm_is_undone(workspace):
 def test_joint_decoding_follows_ctc_where_the_decoder_would_loop(workspace, tone_corpus):
     run = workspace("whisper", **QUICK, epochs=6).run("train")
     saved = open_model(run.paths.model, torch.device("cpu"))
-    choice = saved.description["decoder"]
-    assert choice["valid_cer"][choice["name"]] == min(choice["valid_cer"].values()) < 0.1
-    assert choice["valid_cer"]["attention"] > 1
+    choice = saved.config.decoder
+    assert choice.valid_cer[choice.name] == min(choice.valid_cer.values()) < 0.1
+    assert choice.valid_cer["attention"] > 1
     outputs = saved.outputs([tiny.tones("abc dea"), tiny.tones("eb ca")])
-    joint = choice | {"name": "joint", "ctc_weight": 0.8, "forbidden": r"[\p{N}\p{S}]"}
-    assert build_decoder(saved.model, saved.description, joint, saved.search)(outputs) == ["abc dea", "eb ca"]
+    joint = replace(choice, name="joint", ctc_weight=0.8, forbidden=r"[\p{N}\p{S}]")
+    assert build_decoder(saved.model, saved.config, joint, saved.search)(outputs) == ["abc dea", "eb ca"]
 
 
 @pytest.mark.parametrize(

@@ -109,11 +109,11 @@ def test_a_large_model_is_saved_by_time_and_keeps_its_best_weights_between_saves
 
 
 def test_a_failure_after_the_last_step_repeats_no_training(workspace, monkeypatch):
-    from allograph.models.saved import store
+    from allograph.models import saved
 
     unbroken, run = workspace("wav2vec2", **NOISY).run("train"), workspace("wav2vec2", **NOISY)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(store, "save_model", lambda *_: 1 / 0)
+        patch.setattr(saved, "save_model", lambda *_: 1 / 0)
         run.run("train")
     monkeypatch.delattr(stepper.Stepper, "gradients")
     assert_same_result(run.run("train"), unbroken)

@@ -4,11 +4,13 @@ import json
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
+from allograph.models.config import DECODERS, ModelConfig
+from allograph.models.log import TrainingLog
 from allograph.models.pretrained.hub import is_commit
-from allograph.models.saved.description import DECODERS, Description, completed
 from allograph.text.languages import base_language
 
 LOCAL = "(local)"
@@ -46,66 +48,67 @@ def _code(text: object) -> str:
     return "`" + re.sub(r"[`|\s]+", " ", str(text)) + "`"
 
 
-def without_paths(description: Mapping[str, Any]) -> dict[str, Any]:
-    """A description of any format, without what tells where the user's files are or what they are called."""
-    settings = dict(description["settings"])
+def without_paths(config: ModelConfig) -> ModelConfig:
+    """The configuration without what tells where the user's files are or what they are called."""
+    settings = dict(config.settings)
     settings |= {name: LOCAL for name in _PATH_SETTINGS if settings.get(name) not in (None, "synthetic")}
-    model = description.get("model", "")
-    name = model if is_commit(description.get("revision", "")) else PureWindowsPath(model).name
-    return {**description, "settings": settings, "corpus": LOCAL, "model": name}
+    name = config.model if is_commit(config.revision) else PureWindowsPath(config.model).name
+    return replace(config, settings=settings, model=name)
 
 
-def model_card(description: Mapping[str, Any], corpus: Mapping[str, Any], commit: str | None) -> str:
+def model_card(config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any], commit: str | None) -> str:
     from huggingface_hub import ModelCard, ModelCardData
 
-    shown = completed(without_paths(description))
-    if corpus.get("public") or corpus["synthetic"]:
-        shown["corpus"] = description["corpus"]
-    codes = dict.fromkeys(map(base_language, shown["langs"]))
+    config = without_paths(config)
+    if not (corpus.get("public") or corpus["synthetic"]):
+        log = replace(log, corpus=LOCAL)
+    codes = dict.fromkeys(map(base_language, config.langs))
     header = ModelCardData(
         # The Hub refuses a card whose language is not an ISO 639 code.
         language=[code for code in codes if re.fullmatch("[a-z]{2,3}", code)] or None,
-        license=shown["licence"],
-        base_model=shown["model"] if is_commit(shown["revision"]) else None,
-        library_name="allograph" if shown["method"] == "probe" else "transformers",
+        license=config.licence,
+        base_model=config.model if is_commit(config.revision) else None,
+        library_name="allograph" if config.method == "probe" else "transformers",
         pipeline_tag="automatic-speech-recognition",
     )
-    return ModelCard("\n".join(["---", header.to_yaml(), "---", "", *_body(shown, corpus, commit), ""])).content
+    return ModelCard("\n".join(["---", header.to_yaml(), "---", "", *_body(config, log, corpus, commit), ""])).content
 
 
-def _body(description: Description, corpus: Mapping[str, Any], commit: str | None) -> Iterator[str]:
-    yield f"# Speech recognition for {_code(description['lang'])} in the {description['script']} script"
+def _body(config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any], commit: str | None) -> Iterator[str]:
+    yield f"# Speech recognition for {_code(config.lang)} in the {config.script} script"
     yield from ["", "| | |", "|---|---|"]
-    yield from (f"| {name} | {value} |" for name, value in _facts(description, corpus, commit))
+    yield from (f"| {name} | {value} |" for name, value in _facts(config, log, corpus, commit))
     if corpus["synthetic"]:
         yield from ["", "**The speech is synthetic.** The scores say nothing about real speech."]
-    for warning in description["warnings"]:
+    for warning in log.warnings:
         yield from ["", f"**Warning:** {warning}"]
     yield from ["", "## Use", "", _OWN_USE]
-    if description["method"] != "probe":
+    if config.method != "probe":
         yield from ["", "Or with transformers alone, which decodes plainly, as `cer` is scored:", "", _STOCK_USE]
     yield from ["", "## Data", "", "| Split | Clips | Minutes |", "|---|---|---|"]
     for name, size in corpus["splits"].items():
         yield f"| {_code(name)} | {size['clips']} | {size['seconds'] / 60:.1f} |"
-    settings = json.dumps({"seed": description["seed"], **description["settings"]}, ensure_ascii=False, indent=2)
+    settings = json.dumps({"seed": log.seed, **config.settings}, ensure_ascii=False, indent=2)
     yield from ["", "## Settings", "", "```json", settings, "```"]
-    if best := description["validation"]:
+    if best := log.validation:
         yield from ["", "## Validation during training", ""]
         yield f"CER {best['cer']:.4f} and WER {best['wer']:.4f}, on the split that chose this model."
 
 
-def _facts(description: Description, corpus: Mapping[str, Any], commit: str | None) -> Iterator[tuple[str, str]]:
-    yield "Languages", ", ".join(map(_code, description["langs"]))
-    yield "Base model", f"{_code(description['model'])}, revision {_code(description['revision'])}"
-    yield "Licence of the base model", description["licence"] or "not stated in its card"
-    if parent := description["parent"]:
-        yield "Trained on from", f"{_code(parent['name'])}, digest {_code(parent['digest'])}"
-    yield "Method", description["method"]
-    if (taught := description["self_training"]) and taught["kept"]:
-        yield "Self-training", f"on {taught['used']} of {taught['clips']} unlabelled clips, model-labelled"
-    if decoder := description["decoder"]:
-        yield "Decoder", f"{DECODERS[decoder['name']]}. {decoder['reason']}".replace("|", " ")
-    yield "Corpus", f"{_code(description['corpus'])}, fingerprint {_code(corpus['fingerprint'])}"
+def _facts(
+    config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any], commit: str | None
+) -> Iterator[tuple[str, str]]:
+    yield "Languages", ", ".join(map(_code, config.langs))
+    yield "Base model", f"{_code(config.model)}, revision {_code(config.revision)}"
+    yield "Licence of the base model", config.licence or "not stated in its card"
+    if parent := config.parent:
+        yield "Trained on from", f"{_code(parent.name)}, digest {_code(parent.digest)}"
+    yield "Method", config.method
+    if (taught := log.self_training) and taught.kept:
+        yield "Self-training", f"on {taught.used} of {taught.clips} unlabelled clips, model-labelled"
+    if decoder := config.decoder:
+        yield "Decoder", f"{DECODERS[decoder.name]}. {decoder.reason}".replace("|", " ")
+    yield "Corpus", f"{_code(log.corpus)}, fingerprint {_code(corpus['fingerprint'])}"
     yield "Commit checked out at training", _code(commit) if commit else "none"
 
 

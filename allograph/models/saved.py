@@ -1,0 +1,152 @@
+"""A trained model, and the folder that holds it. Only safetensors, JSON and NumPy arrays are read."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from allograph.audio.prepared import standardized
+from allograph.core.errors import UserError
+from allograph.decoding.beam_search import BeamSearch
+from allograph.decoding.output import Decoder, Output, Respelt
+from allograph.models.config import CONFIG, ModelConfig, Spelling, read_config, write_config
+from allograph.models.decoders import LANGUAGE_MODEL, final_decoder, plain_decoder
+from allograph.models.devices.hardware import map_on_cores
+from allograph.models.families import tuned_class
+from allograph.models.feature_cache import cached_inputs
+from allograph.models.interface import SpeechModel
+from allograph.models.kernels import use_fast_kernels
+from allograph.models.pretrained.finding import Pretrained
+from allograph.models.probe.model import PROBE, Probe
+from allograph.models.trained_on import TrainedOn
+from allograph.settings.evaluate import EvaluateSettings
+from allograph.settings.train import TrainSettings
+
+UNTRAINED = "untrained"
+
+M = TypeVar("M", bound=SpeechModel)
+
+
+@dataclass
+class SavedModel:
+    config: ModelConfig
+    model: SpeechModel
+    decoder: Decoder
+    trained_on: TrainedOn = field(default_factory=TrainedOn)
+    search: BeamSearch | None = None
+    """Its language model."""
+    untrained: SpeechModel | None = None
+    """At the end of training, the published model if that is to transcribe in place of `model`."""
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.config)
+
+    def configured(self, **changes: Any) -> "SavedModel":
+        """The same network and decoder, with these fields of the configuration changed."""
+        return replace(self, config=replace(self.config, **changes))
+
+    def prepare(self, waveform: np.ndarray) -> np.ndarray:
+        """As the preprocess stage did it."""
+        return standardized(waveform) if self.config.normalize_audio else waveform
+
+    def outputs(self, waveforms: Sequence[np.ndarray], lang: str | None = None, cache: bool = False) -> list[Output]:
+        """For audio as it was decoded, each piece at most `model.max_seconds` long.
+
+        With `cache`, features are read from the feature cache and added to it, which changes no result.
+        """
+        self.check_language(lang)
+        compute = partial(cached_inputs, self.model) if cache else self.model.batch_inputs
+        prepared = [self.prepare(waveform) for waveform in waveforms]
+        # On a CPU each core takes a clip. Elsewhere they go together.
+        batches = [[waveform] for waveform in prepared] if self.model.device.type == "cpu" else [prepared]
+        inputs = [clip for batch in map_on_cores(compute, batches, self.model.device) for clip in batch]
+        return self.model.outputs(inputs, [lang] * len(inputs))
+
+    def check_language(self, lang: str | None) -> None:
+        known = self.config.langs
+        if lang is not None and lang not in known and self.config.method != "none":
+            raise UserError(f'This model was not trained on "{lang}". Use one of: {", ".join(known)}.')
+
+
+def save_model(saved: SavedModel, folder: Path) -> None:
+    if folder.is_dir() and any(folder.iterdir()):
+        if not (folder / CONFIG).is_file():
+            raise UserError(f"{folder} holds files that are not a model of allograph's. Move them, or name another.")
+        shutil.rmtree(folder)
+    # Written first, so that a folder left half-written by a kill is known to be ours to replace.
+    write_config(folder, saved.config)
+    saved.model.save(folder)
+    saved.trained_on.save(folder)
+    if saved.untrained:
+        saved.untrained.save(folder / UNTRAINED)
+    elif saved.search:
+        saved.search.save(folder / LANGUAGE_MODEL)
+
+
+def open_model(folder: Path, device: torch.device) -> SavedModel:
+    """The model as `allograph transcribe` uses it, with the decoder that training chose."""
+    config = read_config(folder)
+    choice = config.decoder
+    if choice and choice.name == "untrained":
+        published = open_published(Pretrained.of_folder(folder / UNTRAINED), config.lang, TrainSettings(), device)
+        return as_untrained(config, published)
+    model = _open_network(folder, config, device)
+    search = None
+    if choice and model.alphabet and config.method != "none":
+        search = BeamSearch.load(folder / LANGUAGE_MODEL, model.alphabet)
+    # Format 1 kept no text settings, and wrote a published model's text as it came.
+    as_it_comes = config.text is None
+    decoder = model.plain_decoder(EvaluateSettings()) if as_it_comes else final_decoder(model, config, search)
+    return SavedModel(config, model, decoder, TrainedOn.load(folder), search)
+
+
+def as_untrained(config: ModelConfig, published: SpeechModel) -> SavedModel:
+    _match_case(published, config)
+    decoder = published.plain_decoder(EvaluateSettings(no_repeat_ngram=config.no_repeat_ngram))
+    return SavedModel(config, published, Respelt(decoder, Spelling(config)))
+
+
+def open_plain(folder: Path, settings: EvaluateSettings, device: torch.device) -> SavedModel:
+    """The trained network with no help from another decoder, which is what `cer` and `wer` score."""
+    config = read_config(folder)
+    model = _open_network(folder, config, device)
+    model.use_padding(settings.padding)
+    return SavedModel(config, model, plain_decoder(model, config, settings), TrainedOn.load(folder))
+
+
+def open_published(pretrained: Pretrained, lang: str, settings: TrainSettings, device: torch.device) -> SpeechModel:
+    """In fp32, like stock transformers."""
+    return _ready(tuned_class(pretrained).as_published(pretrained, lang, settings), device)
+
+
+def open_probe(folder: Path, device: torch.device) -> Probe:
+    return _ready(Probe.open(folder, device), device)
+
+
+def _open_network(folder: Path, config: ModelConfig, device: torch.device) -> SpeechModel:
+    if (folder / PROBE).is_file() or config.method == "probe":
+        return open_probe(folder, device)
+    if not any(folder.glob("model*.safetensors")):
+        raise UserError(f"{folder} has no model.safetensors. Copy the whole folder again.")
+    settings = TrainSettings(whisper_language=config.settings.get("whisper_language"))
+    model = open_published(Pretrained.of_folder(folder), config.lang, settings, device)
+    if config.network_script is None:
+        _match_case(model, config)
+    return model
+
+
+def _match_case(model: SpeechModel, config: ModelConfig) -> None:
+    """A published alphabet of capitals has to be matched with lower-case text, to time its words."""
+    if model.alphabet and config.units:
+        model.alphabet = model.alphabet.matched_to(config.units)
+
+
+def _ready(model: M, device: torch.device) -> M:
+    use_fast_kernels(model, "fp32", device)
+    return model.to(device).eval().requires_grad_(False)

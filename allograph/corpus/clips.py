@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,9 +19,9 @@ MANIFEST = "manifest.jsonl"
 REFERENCES = "references.jsonl"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True)
 class Clip:
-    """A stretch of speech with its text. Clips are compared and hashed by identity, so they serve as keys."""
+    """A stretch of speech with its text. Clips may serve as keys."""
 
     id: str
     split: str
@@ -51,8 +51,11 @@ class Clip:
     """The normalised transcript, which convert adds."""
     reference: str = ""
     """`native` in the run's script: what train learns and evaluate scores against. It may be empty."""
-    folder: Path = Path()
+    folder: Path = field(default=Path(), compare=False)
     """The folder of the manifest that it was read from."""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @property
     def role(self) -> Role:
@@ -67,7 +70,7 @@ class Clip:
         return read_audio(self.folder / self.path)
 
 
-_DEFAULTS = {field.name: field.default for field in fields(Clip) if field.name not in ("native", "reference", "folder")}
+_DEFAULTS = {own.name: own.default for own in fields(Clip) if own.name not in ("native", "reference", "folder")}
 _REPEATED = ("split", "speaker", "path", "source", "lang", "author")
 
 

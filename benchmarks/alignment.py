@@ -21,12 +21,12 @@ import pandas as pd
 import soundfile
 import soxr
 
+from allograph.annotation.transcript import Word
 from allograph.audio.files import SAMPLE_RATE, read_audio
 from allograph.corpus.clips import Clip
 from allograph.inference import harvest, suspects
 from allograph.inference.aligner import Alignment, align, align_listened
 from allograph.inference.listening import Listened, listen
-from allograph.inference.transcript import Word
 from allograph.inference.typed_text import typed_words
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import SavedModel, open_model

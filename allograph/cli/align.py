@@ -4,6 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
+from allograph.annotation.transcript import DOUBTFUL, Unplaced, Word
 from allograph.audio.files import stream_audio
 from allograph.cli.recordings import FileLoop, Input, add_common_arguments, check_output, find_inputs
 from allograph.core.console import say, warn
@@ -12,7 +13,6 @@ from allograph.core.wording import counted
 from allograph.corpus.layouts.labels import read_transcript
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
 from allograph.inference.drafts import WRITERS, Draft
-from allograph.inference.transcript import DOUBTFUL, Unplaced, Word
 from allograph.models.config import read_config
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 40

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.annotation.transcript import Unplaced, Word
 from allograph.core.console import progress, say
 from allograph.core.errors import UserError
 from allograph.core.wording import counted
 from allograph.corpus.reading.files import files_ending
 from allograph.corpus.rows import storable
 from allograph.inference.drafts import WRITERS, Draft
-from allograph.inference.transcript import Unplaced, Word
 from allograph.models.devices.device_choice import add_device_argument
 
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
@@ -137,7 +137,7 @@ def _json_line(item: Input, draft: Draft) -> str:
     segments = [
         {"start": _rounded(start), "end": _rounded(end), "text": text, "confidence": _rounded(confidence)}
         | {"words": [_json_word(word) for word in words]}
-        for start, end, text, confidence, words in draft.segments
+        for start, end, text, confidence, words, *_ in draft.segments
     ]
     text = " ".join(word.word for word in draft.words)
     return json.dumps({"path": storable(item.name), "text": text, "segments": segments}, ensure_ascii=False)

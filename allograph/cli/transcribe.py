@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
 from allograph.cli.recordings import FileLoop, Input, add_common_arguments, check_output, find_inputs
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
@@ -15,7 +16,6 @@ from allograph.core.wording import counted
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, is_audio
 from allograph.inference import filling
 from allograph.inference.drafts import WRITERS, Draft
-from allograph.inference.transcript import DOUBTFUL, Transcript, Word
 from allograph.models.config import UNCONVERTED, read_config
 from allograph.text.scripts import inverse
 

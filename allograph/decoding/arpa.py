@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allograph.core.errors import UserError
-from allograph.corpus.reading.textfiles import read_lines
+from allograph.core.textfiles import read_lines
 from allograph.decoding.ngram import ABSENT, Level, NgramModel, keys_of
 
 MOST_ARPA_NGRAMS = 30_000_000

@@ -14,7 +14,7 @@ from allograph.core.console import progress, say, warn
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.corpus.reading.textfiles import read_lines
+from allograph.core.textfiles import read_lines
 from allograph.decoding.arpa import Arpa, is_arpa, read_arpa
 from allograph.settings.params import Params
 from allograph.text.normalizer import Normalizer

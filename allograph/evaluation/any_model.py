@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.annotation.transcript import Transcript
 from allograph.audio.files import read_audio
 from allograph.audio.prepared import standardized, waveform_digest
 from allograph.core.cache import cache_root
@@ -11,7 +12,6 @@ from allograph.core.console import progress, warn
 from allograph.corpus.clips import Clip
 from allograph.evaluation.held_out import batches_by_language, language_for
 from allograph.inference.transcriber import Transcriber
-from allograph.inference.transcript import Transcript
 from allograph.models.config import CONFIG, ModelConfig, Spelling
 from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from allograph.annotation.transcript import Transcript
 from allograph.audio.augmentation import CLEAN
 from allograph.audio.files import read_audio
 from allograph.audio.pauses import utterances
@@ -13,7 +14,6 @@ from allograph.core.console import progress
 from allograph.corpus.clips import Clip
 from allograph.evaluation.sharing import Memory
 from allograph.inference.transcriber import UTTERANCES_AT_ONCE, Transcriber
-from allograph.inference.transcript import Transcript
 from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.saved import SavedModel

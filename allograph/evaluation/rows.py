@@ -1,8 +1,8 @@
 """A clip's line of predictions.jsonl."""
 
+from allograph.annotation.transcript import Transcript
 from allograph.corpus.clips import Clip
 from allograph.corpus.summary import CorpusSummary
-from allograph.inference.transcript import Transcript
 from allograph.scoring.clips import Prediction, ScoredWord
 from allograph.text.references import Reference
 

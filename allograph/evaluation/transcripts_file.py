@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from allograph.core.errors import UserError
-from allograph.corpus.reading.textfiles import read_lines
+from allograph.core.textfiles import read_lines
 
 _FORMS = 'Each line should be a recording\'s path, a tab and its text, or a JSON object with "path" and "text".'
 

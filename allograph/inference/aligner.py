@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from allograph.annotation.transcript import Sentence, Unplaced, Word
 from allograph.audio.speech import LONG_PAUSE
 from allograph.decoding.long_alignment import FIRST_UNIT, Placed
 from allograph.inference.cutting import padded
 from allograph.inference.listening import Listened, listen
 from allograph.inference.placing import placed_words
-from allograph.inference.transcript import Sentence, Unplaced, Word
 from allograph.inference.typed_text import Typed, typed_words
 from allograph.inference.word_times import Spike, spans_from_spikes, timed_units
 from allograph.models.saved import SavedModel

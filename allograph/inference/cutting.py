@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from allograph.annotation.transcript import Segment, Word
 from allograph.audio import speech
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.pauses import Piece, quiet_frames, stands_out, utterances
-from allograph.inference.transcript import Segment, Word
 
 Segmentation = Literal["loudness", "speech"]
 

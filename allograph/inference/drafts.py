@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.annotation.transcript import DOUBTFUL, Segment, Sentence, Unplaced, Word
 from allograph.core.storage import write_text
 from allograph.corpus.reading import provenance
 from allograph.corpus.reading.provenance import Author, Written, helper_tier
 from allograph.inference.formats.elan import ElanFile
 from allograph.inference.formats.subtitles import cues, subtitle_text
 from allograph.inference.formats.textgrid import TextGridFile
-from allograph.inference.transcript import DOUBTFUL, Segment, Sentence, Unplaced, Word
 
 TIER = "transcription"
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.audio.speech import spoken_utterances
 from allograph.core.console import progress, say
@@ -24,7 +25,6 @@ from allograph.corpus.reading.provenance import Written
 from allograph.inference.drafts import add_word_tiers
 from allograph.inference.formats.elan import ElanFile
 from allograph.inference.formats.textgrid import LONGEST_INTERVAL, TextGridFile
-from allograph.inference.transcript import DOUBTFUL, Transcript, Word
 
 SUFFIXES = (".eaf", ".textgrid")
 

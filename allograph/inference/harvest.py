@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
+from allograph.annotation.transcript import DOUBTFUL, Word
 from allograph.audio.files import stream_audio
 from allograph.inference.cutting import padded
-from allograph.inference.transcript import DOUBTFUL, Word
 
 if TYPE_CHECKING:
     from allograph.inference.aligner import Aligned, Alignment

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+from allograph.annotation.transcript import Segment, Sentence
 from allograph.inference.aligner import align
 from allograph.inference.arrays import blocks_of, is_several
 from allograph.inference.transcriber import Transcriber
-from allograph.inference.transcript import Segment, Sentence
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import open_model
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from allograph.annotation.transcript import Segment, Transcript, Word
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.audio.pauses import Piece, quiet_frames
 from allograph.core.console import progress
 from allograph.inference import cutting, word_times
 from allograph.inference.calibration import unit_confidences, word_confidences
 from allograph.inference.evidence import Evidence, weighed_words
-from allograph.inference.transcript import Segment, Transcript, Word
 from allograph.models.saved import SavedModel
 
 UTTERANCES_AT_ONCE = 8

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from allograph.annotation.transcript import Unit
 from allograph.audio.pauses import FRAME_SECONDS, runs
-from allograph.inference.transcript import Unit
 
 LAG = 0.06
 """A CTC model emits a unit about this long after its sound begins."""

@@ -6,9 +6,9 @@ import pysubs2
 import pytest
 from praatio import textgrid
 
+from allograph.annotation.transcript import Segment, Sentence, Unit, Unplaced, Word
 from allograph.corpus.layouts.tiers import parse_elan
 from allograph.inference.drafts import WRITERS, Draft
-from allograph.inference.transcript import Segment, Sentence, Unit, Unplaced, Word
 
 
 def draft_of(*segments, audio="a.wav"):

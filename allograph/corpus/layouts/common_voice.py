@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from allograph.core.errors import UserError
+from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.manifest import read_one
 from allograph.corpus.reading.files import walk
 from allograph.corpus.reading.sheets import Record
-from allograph.corpus.reading.textfiles import read_lines
 from allograph.corpus.rows import Listing
 from allograph.text.languages import base_language
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allograph.core.errors import UserError
+from allograph.core.textfiles import read_pairs
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.kaldi_commands import file_and_channel
 from allograph.corpus.reading.files import AudioFolder, split_of_folder, walk
 from allograph.corpus.reading.own_audio import require_own_audio
-from allograph.corpus.reading.textfiles import read_pairs
 from allograph.corpus.reading.times import seconds_in
 from allograph.corpus.rows import COMMAND, MALFORMED, Listing, Row, Unread
 

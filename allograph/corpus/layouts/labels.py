@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.core.textfiles import read_document
 from allograph.corpus.reading.files import is_audio
-from allograph.corpus.reading.textfiles import read_document
 
 _TIME = r"\d{1,12}(?::\d\d){0,2}(?:[.,]\d{1,12})?"
 _TIMED = re.compile(rf"\s*\[?({_TIME})(\s*-+>?\s*|\s+)({_TIME})\]?(?:\s+(.*))?")

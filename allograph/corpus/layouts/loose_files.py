@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from allograph.annotation.codes import why_not_speech
 from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.labels import TextFile, read_text_file, read_transcript
-from allograph.corpus.reading.codes import why_not_speech
 from allograph.corpus.reading.corrections import draft_notes
 from allograph.corpus.reading.files import (
     AUDIO_SUFFIXES,

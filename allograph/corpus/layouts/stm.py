@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Request
 from allograph.corpus.reading.files import AudioFolder, files_ending, split_of_folder
-from allograph.corpus.reading.textfiles import read_lines
 from allograph.corpus.reading.times import seconds_in
 from allograph.corpus.rows import MALFORMED, Listing, Row
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import pysubs2
 from babel import Locale
 
+from allograph.core.textfiles import read_document
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.loose_files import recording_of
 from allograph.corpus.layouts.tiers import Tier
 from allograph.corpus.reading.corrections import draft_notes, review
 from allograph.corpus.reading.files import AudioFolder, is_audio, split_of_folder
 from allograph.corpus.reading.provenance import Finder
-from allograph.corpus.reading.textfiles import read_document
 from allograph.corpus.rows import MALFORMED, Listing, Row
 from allograph.text.languages import base_language
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from allograph.annotation.codes import why_not_speech
 from allograph.core.errors import UserError
 from allograph.corpus.layouts.tiers import Tier
-from allograph.corpus.reading.codes import why_not_speech
 
 _TRANSCRIPT = re.compile(r"(?i)(transcri\w*|utterances?|sentences?|ortho\w*|speech|text|tx|default|draft)")
 _COMMENTARY = r"gloss\w*|transl\w*|tradu[cç]\w*|übersetzung|перевод|notes?|comments?|ft|ge|pos|topics?"

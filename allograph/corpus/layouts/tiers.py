@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from allograph.core.errors import UserError
+from allograph.core.textfiles import check_size, read_document
 from allograph.corpus.layouts.trigraphs import decode_trigraphs
-from allograph.corpus.reading.textfiles import check_size, read_document
 
 MAX_XML_DEPTH = 32
 

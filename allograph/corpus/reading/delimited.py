@@ -6,11 +6,11 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from allograph.core.textfiles import MAX_LINE
 from allograph.corpus.reading.columns import ColumnFinder
 from allograph.corpus.reading.files import is_audio
 from allograph.corpus.reading.headerless import guessed_sheet
 from allograph.corpus.reading.sheets import TITLE_ROWS, Header, Record, Sheet
-from allograph.corpus.reading.textfiles import MAX_LINE
 
 _DELIMITERS = "\t,;|"
 # Sentences hold commas and semicolons, so without a header the other two are tried first.

@@ -10,25 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from allograph.audio.suffixes import AUDIO_SUFFIXES, is_audio
 from allograph.corpus.splitting.split_names import split_named
 
-# Lossless formats come first, for a recording that is there in several.
-AUDIO_SUFFIXES = (
-    *(".wav", ".flac", ".sph", ".aiff", ".aif", ".w64", ".caf", ".au", ".wave", ".bwf", ".rf64", ".aifc", ".snd"),
-    *(".nist", ".wv1", ".wv2", ".wv", ".ape", ".shn", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".amr"),
-    *(".m4b", ".mka", ".mp2", ".mpga", ".ac3", ".spx", ".awb", ".3ga", ".weba", ".mp4", ".mov", ".webm", ".mkv"),
-    *(".avi", ".mpg", ".3gp", ".mpeg", ".m4v", ".mts", ".m2ts", ".m2t", ".ts", ".vob", ".mod", ".tod", ".wmv", ".asf"),
-    *(".flv", ".f4v", ".ogv", ".3g2", ".3gpp", ".qt", ".mxf", ".dv"),
-)
 _AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio", "audios", "sph", "media", "recordings")
 _PARENTS = 6
 _SAMPLE = 20
 _GIVEN_NAME = re.compile(r"(?i)(?<![^\W\d_])(dev|val)(?![^\W\d_])")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~/")
-
-
-def is_audio(name: str) -> bool:
-    return name.lower().endswith(AUDIO_SUFFIXES)
 
 
 def is_absolute(audio: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rapidfuzz import fuzz
 
-from allograph.corpus.reading.codes import why_not_speech
+from allograph.annotation.codes import why_not_speech
 from allograph.corpus.reading.columns import ColumnFinder, NoManifestError
 from allograph.corpus.reading.files import AudioFolder, is_audio
 from allograph.corpus.reading.sheets import TITLE_ROWS, Header, Record, Sheet

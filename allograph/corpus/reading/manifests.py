@@ -4,16 +4,16 @@ import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allograph.annotation.codes import why_not_speech
 from allograph.core.errors import UserError
+from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.manifest import USUAL_STEMS, may_be_printed, open_table
-from allograph.corpus.reading.codes import why_not_speech
 from allograph.corpus.reading.columns import ColumnFinder, NoManifestError
 from allograph.corpus.reading.files import recordings_among, split_among, without_audio_suffix
 from allograph.corpus.reading.headerless import elan_columns
 from allograph.corpus.reading.sheets import TITLE_ROWS
 from allograph.corpus.reading.tables import TABLE_SUFFIXES, table_stem
-from allograph.corpus.reading.textfiles import read_lines
 from allograph.corpus.splitting.split_names import split_named
 
 _MOST_CANDIDATES = 50

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import soundfile
 
+from allograph.annotation.codes import why_not_speech
 from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.reading import cells
-from allograph.corpus.reading.codes import why_not_speech
 from allograph.corpus.reading.columns import TIME_ROLES, NoManifestError, heading_key
 from allograph.corpus.reading.provenance import UNCORRECTED
 from allograph.corpus.reading.sheets import Record, Sheet

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from allograph.core.errors import UserError
+from allograph.core.textfiles import read_document, read_lines
 from allograph.corpus.card import Card
 from allograph.corpus.reading.columns import ColumnFinder, NoManifestError
 from allograph.corpus.reading.delimited import read_delimited
 from allograph.corpus.reading.provenance import is_printed_draft
 from allograph.corpus.reading.sheets import TITLE_ROWS, Header, Record, Sheet, cell_text
-from allograph.corpus.reading.textfiles import read_document, read_lines
 from allograph.corpus.reading.workbooks import read_workbook
 
 _TEXT_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".list", ".tab", ".psv", ".table")

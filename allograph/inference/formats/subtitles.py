@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
+from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
 from allograph.corpus.reading.provenance import Written
-from allograph.inference.transcript import Segment, Sentence, Unplaced, Word
 
 # The usual limits of broadcasters: two lines of 42 columns, for at most seven seconds.
 COLUMNS, SECONDS = 42, 7.0

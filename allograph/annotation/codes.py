@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from allograph.corpus.reading.files import is_audio
+from allograph.audio.suffixes import is_audio
 
 _FEWEST_CODES = 3
 _FEWEST_REPEATS = 4

@@ -49,10 +49,17 @@ def trained_on_notices(splits: Sequence[Split]) -> Iterator[Notice]:
         )
 
 
+def fallback_sentence(results: Results) -> str:
+    """For a saved model that does not use what it learnt. It need not decode as the untrained baseline does."""
+    scored = [split.scores for split in results.splits if {"cer_final", "cer_untrained"} <= split.scores.keys()]
+    if scored and all(scores["cer_final"] == scores["cer_untrained"] for scores in scored):
+        return "The saved model falls back on the model before training, so the final scores are that model's."
+    gap = " Its scores differ from the untrained ones only by how it is decoded." if scored else ""
+    return f"The saved model falls back on the published weights, and uses nothing that was learnt.{gap}"
+
+
 def _failure(results: Results) -> Iterator[Notice]:
-    fallback = ""
-    if results.model.falls_back:
-        fallback = " The final scores are those of the model before training, which the saved model falls back on."
+    fallback = f" {fallback_sentence(results)}" if results.model.falls_back else ""
     failed = [split.name for split in results.splits if (score_of(split.scores, split.final_metric) or 0) >= 1]
     if results.undertrained:
         yield Notice(

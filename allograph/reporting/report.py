@@ -10,7 +10,7 @@ from allograph.reporting.confidence_section import confidence_section
 from allograph.reporting.data_section import data_section
 from allograph.reporting.document.blocks import Block, Heading, Paragraph, Private, disclosed
 from allograph.reporting.errors_section import errors_section
-from allograph.reporting.notices import notices
+from allograph.reporting.notices import fallback_sentence, notices
 from allograph.reporting.results import Results
 from allograph.reporting.scores_section import finding, parts_section, scores_section, training_effect
 from allograph.reporting.training_section import decoder_section, training_section
@@ -60,7 +60,7 @@ def _findings(results: Results) -> Iterator[str]:
     for split in results.final_splits:
         sentences = [finding(split)]
         if results.model.falls_back:
-            sentences.append("Training did not help on valid, so the saved model transcribes as it did before.")
+            sentences.append(f"Training did not help on valid. {fallback_sentence(results)}")
         elif results.log.steps and "cer_untrained" in split.scores:
             sentences.append(training_effect(split))
         yield " ".join(sentences)

@@ -207,3 +207,12 @@ def test_each_test_set_gets_figures_with_no_missing_glyph(tmp_path):
         warnings.filterwarnings("error", message=".*(Glyph|font).*")
         reports = write_report(tmp_path, rows)
     assert set(files(reports / "figures")) == {"curves.png", "scores.png", "errors.png", "errors-2.png"}
+
+
+@pytest.mark.parametrize(("untrained", "same"), [("zebra", True), ("zebra quag", False)])
+def test_final_scores_are_called_the_untrained_ones_only_where_they_are(untrained, same, tmp_path):
+    rows = predictions(PAIRS, hypothesis_final="zebra", untrained=untrained)
+    train = {"decoder": {"name": "attention"}, "learned": False, "undertrained": True}
+    page = (write_report(tmp_path, rows, train=train) / "report.md").read_text()
+    assert ("the final scores are that model's" in page) == same
+    assert ("only by how it is decoded" in page) != same

@@ -39,11 +39,12 @@ preprocess:
   normalize: false
 
 train:
-  method: probe
+  method: auto
   start_from: null
   epochs: auto
   steps: null
   lr: auto
+  schedule: linear
   warmup_steps: auto
   precision: auto
   matmul_precision: highest
@@ -80,10 +81,11 @@ train:
   lm_text: null
   min_label_length: 1
   max_label_length: null
-  eval_steps: null
+  eval_steps: auto
   save_steps: null
   best_by: cer
-  patience: null
+  patience: auto
+  average: 1
   lora_rank: 16
   lora_alpha: 32.0
   whisper_language: null

@@ -19,8 +19,8 @@ all settings before it starts.
 """
 _AUTO = """## What `auto` means
 
-The values used are saved in `data/model/allograph.json`. `layers`, `freeze_layers`, `speeds` and `lr` also follow
-the model's size, as [training](training.md#defaults-that-follow-the-model) explains.
+The values used are saved in `data/model/allograph.json`. These are for up to half an hour of speech on a CPU.
+[Training](training.md#what-auto-chooses) says how they follow the model, the hours and the device.
 """
 _ENVIRONMENT = """## Environment variables
 
@@ -29,7 +29,7 @@ _ENVIRONMENT = """## Environment variables
 | `HF_TOKEN` | The token for private or gated models and data sets, and for `allograph push`. |
 | `ACCELERATE_CONFIG_FILE` | The Accelerate configuration to use; see [GPU and TPU](devices.md). |
 | `ALLOGRAPH_CACHE` | Where features, transcripts and checkpoints are kept, in place of `.cache`. |
-| `ALLOGRAPH_CACHE_GB` | The feature cache's limit (20). The least recently used go first, unless a run needs them. |
+| `ALLOGRAPH_CACHE_GB` | The feature cache's limit (20). What does not fit is encoded again when needed. |
 | `OMP_WAIT_POLICY` | Unless you set it, `passive` with a `GOMP_SPINCOUNT` of 3000, so waiting threads soon sleep. |
 | `ALLOGRAPH_DEBUG` | Set it to see the libraries' own logs and warnings. |
 """

@@ -15,16 +15,18 @@ Speeds = Annotated[list[Annotated[float, Field(ge=0.5, le=2)]], Field(min_length
 
 
 class TrainSettings(Section):
-    method: Literal["probe", "full", "lora"] = "probe"
+    method: Literal["auto", "probe", "full", "lora"] = "auto"
     """`probe` trains a CTC head, and perhaps top layers, on cached features. `full` and `lora` tune the whole model."""
     start_from: str | None = None
-    """The folder of an earlier allograph model to continue from, in place of `model`. See `allograph keep`."""
+    """The folder of an earlier allograph model to continue from, itself trained from `model`. See `allograph keep`."""
     epochs: Count | Auto = "auto"
     """Passes over the training split. `0` scores the checkpoint as it is, whatever the method."""
     steps: PositiveCount | None = None
     """Train for this many updates, in place of `epochs`, in each phase."""
     lr: Positive | Auto = "auto"
-    """The peak learning rate. It rises linearly during the warm-up, then falls linearly to zero."""
+    """The peak learning rate, which the warm-up reaches."""
+    schedule: Literal["linear", "cosine", "three-stage", "constant"] = "linear"
+    """How the rate falls after the warm-up. `three-stage` holds it for 40% of the run, then decays to a twentieth."""
     warmup_steps: Count | Auto = "auto"
     """Updates of warm-up. `auto` is a tenth of the run, and at most 500."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -97,14 +99,16 @@ class TrainSettings(Section):
     """Leave out of training the clips with fewer labels (units, or Whisper's tokens)."""
     max_label_length: PositiveCount | None = None
     """Leave out of training the clips with more labels."""
-    eval_steps: PositiveCount | None = None
+    eval_steps: PositiveCount | Auto | None = "auto"
     """Validate every N updates. `null` validates after each epoch."""
     save_steps: PositiveCount | None = None
     """Save a checkpoint every N updates, besides every five minutes."""
     best_by: Literal["cer", "wer", "loss"] = "cer"
     """The validation score that picks the model to keep."""
-    patience: PositiveCount | None = None
-    """Stop after this many validations in a row with no new best."""
+    patience: PositiveCount | Auto | None = "auto"
+    """Stop after this many validations in a row with no new best. `null` never stops early."""
+    average: PositiveCount = 1
+    """Keep the mean of the weights at this many of the best validations."""
     lora_rank: PositiveCount = 16
     """The rank of LoRA's updates to the linear layers."""
     lora_alpha: Positive = 32.0

@@ -67,7 +67,7 @@ class Fitting:
         features, plan = self.features(model), self.plan(examples, recipe)
         if max(plan.sizes) < processes.count:
             warn(f"No batch has a clip for each of the {processes.count} processes. Raise train.batch_seconds.")
-        recipe = recipe.shortened_for(len(plan))
+        recipe = recipe.scheduled_for(len(plan))
         features.fill(processes.share([(index, CLEAN) for index in audio.with_role(Role.SELECT)]))
         processes.wait()
         if isinstance(model, Probe) and model.top:

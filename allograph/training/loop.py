@@ -48,7 +48,7 @@ class Loop:
                 chosen = self.saved.weights(self.progress.best_step or self.progress.step)
                 self.stepper.inference_model.load_state_dict(chosen, strict=False)
         if self.progress.step < self.total:
-            say(f"Stopped early: no better {self.settings.best_by} in {self.settings.patience} validations.")
+            say(f"Stopped early: no better {self.settings.best_by} in {self.recipe.patience} validations.")
         return self.progress
 
     def _train(self) -> None:
@@ -58,7 +58,7 @@ class Loop:
             for update in progress(updates, "Training", self.total - state.step, "step"):
                 overdue = time.monotonic() - last_save > SECONDS_BETWEEN_SAVES
                 stop_signal, overdue = self._step(update, signals, overdue)
-                validates = state.step % (self.settings.eval_steps or len(self.plan)) == 0 or state.step == self.total
+                validates = state.step % (self.recipe.eval_steps or len(self.plan)) == 0 or state.step == self.total
                 if validates:
                     self._record()
                 if stop_signal or overdue or self._finished() or self._save_is_due(validates):
@@ -85,7 +85,7 @@ class Loop:
             say(f"Continuing from step {self.progress.step} of {self.total}")
 
     def _finished(self) -> bool:
-        patience = self.settings.patience or math.inf
+        patience = self.recipe.patience or math.inf
         return self.progress.step >= self.total or self.progress.validations_since_best >= patience
 
     def _updates(self) -> Iterator[list[Pick]]:

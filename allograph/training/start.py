@@ -1,5 +1,6 @@
 """What training starts from: a published model, or an earlier one of allograph's."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from allograph.core.places import locate
 from allograph.core.storage import digest, file_digest
 from allograph.models.building import build_model
 from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
-from allograph.models.devices.hardware import resolve_precision
+from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.interface import SpeechModel
@@ -51,13 +52,24 @@ def model_digest(folder: Path) -> str:
     return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])
 
 
-def starting_point(params: Params, vocabulary: Vocabulary, unlabelled: bool, processes: Processes) -> Start:
+def starting_point(
+    params: Params, vocabulary: Vocabulary, hours: float, unlabelled: bool, processes: Processes
+) -> Start:
     settings, device = params.train, processes.device
     precision = resolve_precision(settings.precision, device)
     inference_precision = processes.inference_precision(precision)
-    task = Task(device.type == "cpu", processes.is_xla or is_sharded(), unlabelled=unlabelled)
+    task = Task(
+        hours=hours,
+        on_cpu=device.type == "cpu",
+        device_bytes=memory_of(device),
+        sharded=is_sharded(),
+        same_layers_each_step=processes.is_xla or is_sharded(),
+        unlabelled=unlabelled,
+    )
     folder = locate(settings.start_from or params.model)
     earlier = read_config(folder) if settings.start_from or (folder / CONFIG).is_file() else None
+    if earlier and settings.start_from:
+        _refuse_contradictions(params, earlier, folder)
     torch.manual_seed(params.seed)
 
     model: SpeechModel
@@ -92,6 +104,28 @@ def starting_point(params: Params, vocabulary: Vocabulary, unlabelled: bool, pro
     return Start(model, recipe, pretrained, config, TrainedOn.load(folder))
 
 
+def _refuse_contradictions(params: Params, parent: ModelConfig, folder: Path) -> None:
+    """Runs are listed and compared by their settings, so those must name what is really trained."""
+    start_from, method = params.train.start_from, params.train.method
+    afresh = "or train afresh with -S train.start_from=null"
+    name, _, revision = params.model.partition("@")
+    place = locate(params.model)
+    # A folder is recorded by its name alone, and may have been moved since.
+    same = name == parent.model or (place.is_dir() and place.resolve().name == Path(parent.model).name)
+    if re.fullmatch("[0-9a-f]{7,40}", revision):
+        same = same and parent.revision.startswith(revision)
+    if not (same or place.resolve() == folder.resolve()):
+        raise UserError(
+            f"model is {params.model}, but train.start_from names {start_from}, which was trained from "
+            f"{parent.model} (revision {parent.revision[:12]}). Go on from it with -S model={parent.model}, {afresh}."
+        )
+    if method != "auto" and (method == "probe") != (parent.method == "probe"):
+        raise UserError(
+            f"train.method is {method}, but train.start_from names {start_from}, whose method is {parent.method}. "
+            f"Go on from it with -S train.method=auto, {afresh}."
+        )
+
+
 def _decoder_knows(pretrained: Pretrained, lang: str) -> bool:
     config = pretrained.read_config()
     return bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
@@ -101,9 +135,8 @@ def _continuing_settings(settings: TrainSettings, parent: ModelConfig, pretraine
     changes: dict[str, object] = {
         "whisper_language": settings.whisper_language or parent.settings.get("whisper_language")
     }
-    if settings.method == "probe":
+    if settings.method == "auto":
         changes["method"] = "lora" if parent.method == "lora" else "full"
-        say(f"{settings.start_from} is no probe, so training goes on with its own method, {changes['method']}.")
     if has_ctc_head(pretrained.read_config()):
         changes["vocabulary"] = "extend"
     return settings.model_copy(update=changes)
@@ -111,8 +144,6 @@ def _continuing_settings(settings: TrainSettings, parent: ModelConfig, pretraine
 
 def _continue_probe(probe: Probe, settings: TrainSettings, precision: str, task: Task) -> Recipe:
     """The parent's layers stay as they are. One that has none tuned may have its top ones tuned from now on."""
-    if settings.method != "probe":
-        say(f"{settings.start_from} is a probe, so training goes on as one.")
     frozen = probe.parts.frozen
     fixed: dict[str, object] = {"layers": probe.layers}
     if probe.top or frozen.format_1:

@@ -73,14 +73,15 @@ def train(
     extra = extra_text(params, references.values())
     torch.set_float32_matmul_precision(settings.matmul_precision)
     unlabelled = audio.with_role(Role.UNLABELLED)
-    start = starting_point(params, vocabulary, bool(unlabelled), processes)
+    targets = training_targets(audio, references, by_id, params.lang)
+    hours = sum(audio.samples[index] * target.repeats for index, target in targets.items()) / 16000 / 3600
+    start = starting_point(params, vocabulary, hours, bool(unlabelled), processes)
     model, config, recipe = start.model, start.config, start.recipe
     saved = SavedModel(config, model, plain_decoder(model, config, EvaluateSettings()), start.trained_on)
     if teacher := teacher_folder(settings.teacher, config, audio):
         saved.trained_on.update(TrainedOn.load(teacher))
     log = TrainingLog("/".join(Path(params.corpus).parts[-2:]), params.seed)
     _flag_leaks(log, saved, audio, by_id)
-    targets = training_targets(audio, references, by_id, params.lang)
     sample = list(targets)[:: len(targets) // CLIPS_TO_LISTEN_TO + 1]
     saved = saved.configured(segmentation=segmentation_for(map(audio.waveform, sample)))
     if recipe.method == "none":
@@ -105,7 +106,7 @@ def train(
         fitting = Fitting(audio, references, augment, processes, checkpoints, params.lang, params.seed, start.key)
         fitted = fit(fitting, model, targets, recipe, fresh=config.parent is None)
         saved = saved.configured(
-            settings=recipe.shortened_for(len(fitting.plan(fitted.examples, recipe))).resolved(),
+            settings=recipe.scheduled_for(len(fitting.plan(fitted.examples, recipe))).resolved(),
             no_repeat_ngram=model.loop_guard(references[audio.ids[index]].native for index in targets),
         )
         rival = Untrained(start.pretrained, saved.config, EvaluateSettings(), processes) if has_rival else None

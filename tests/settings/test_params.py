@@ -26,7 +26,7 @@ def test_yaml_is_read_as_dvc_writes_it(tmp_path):
     [
         ("train: {epoch: 3}", r'"train.epoch" is not a setting. Did you mean "epochs"\? Valid here: method, '),
         ("sead: 3", 'Did you mean "seed"'),
-        ("train: {method: ful}", "train.method is 'ful', but should be 'probe', 'full' or 'lora'"),
+        ("train: {method: ful}", "train.method is 'ful', but should be 'auto', 'probe', 'full' or 'lora'"),
         ("train: {epochs: many}", "train.epochs is 'many', but should be a valid integer or 'auto'"),
         ("train: {lr: -1}", "train.lr is -1, but should be greater than 0 or 'auto'"),
         ("train: {speeds: [1, 9]}", r"train.speeds\[1\] is 9"),
@@ -34,7 +34,7 @@ def test_yaml_is_read_as_dvc_writes_it(tmp_path):
         ("train: 3", "train is 3, but should be a group"),
         ("script: jamo", "-S script=native"),
         ("script: klingon", "native.*roman"),
-        ("train: {vocabulary: extend}", "train: a probe has its own"),
+        ("train: {method: probe, vocabulary: extend}", "train: a probe has its own"),
         ("seed: 1\nseed: 2", 'line 2: .*"seed" is set twice'),
         *((f"lang: en\nseed: {value}", "line 2: not valid YAML") for value in TAGGED),
         ("train:\n\tlr: 1", "line 2: not valid YAML"),
@@ -49,7 +49,7 @@ def test_the_first_stage_refuses_a_wrong_training_setting_in_one_line(tmp_path):
     process = Workspace(tmp_path, train={"method": "ful"}).start("-m", "stages.download")
     output = process.communicate()[0]
     assert process.returncode == 1
-    assert output == "Error: params.yaml: train.method is 'ful', but should be 'probe', 'full' or 'lora'.\n"
+    assert output == "Error: params.yaml: train.method is 'ful', but should be 'auto', 'probe', 'full' or 'lora'.\n"
 
 
 def test_settings_that_are_gone_still_open_and_a_chosen_value_is_not_passed_over_in_silence(capsys):

@@ -11,7 +11,9 @@ from safetensors.torch import load_file
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
+from allograph.models.config import read_config
 from allograph.models.saved import open_model
+from allograph.settings.evaluate import EvaluateSettings
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 
@@ -43,7 +45,7 @@ def test_a_child_keeps_every_layer_and_row_gains_new_units_and_records_its_paren
     kind, train, workspace, more_letters, tmp_path
 ):
     parent = workspace(kind, **train).run("train").paths.model
-    child = Workspace(tmp_path / "child", corpus=more_letters, train={"start_from": parent, **UNMOVED})
+    child = Workspace(tmp_path / "child", corpus=more_letters, model=parent, train={"start_from": parent, **UNMOVED})
     child.set(evaluate={"untrained": False}).run(*PREPARE, "train", "evaluate")
     assert_keeps_everything(parent, child.paths.model)
     old, new = (open_model(folder, torch.device("cpu")) for folder in (parent, child.paths.model))
@@ -56,9 +58,22 @@ def test_a_child_keeps_every_layer_and_row_gains_new_units_and_records_its_paren
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["probe", "ctc", "whisper"])
 def test_a_model_of_the_first_release_can_be_trained_on(kind, workspace):
-    run = workspace("wav2vec2", start_from=RELEASED / kind, **UNMOVED).run("train", "evaluate")
-    assert_keeps_everything(RELEASED / kind, run.paths.model)
-    assert kind != "probe" or run.metrics()["test"]["cer"] < 0.05
+    run = workspace("wav2vec2", start_from=RELEASED / kind, **UNMOVED).set(model=read_config(RELEASED / kind).model)
+    assert_keeps_everything(RELEASED / kind, run.run("train").paths.model)
+    old, new = (open_model(folder, torch.device("cpu")) for folder in (RELEASED / kind, run.paths.model))
+    clips = [tiny.tones("abc dea"), tiny.tones("eb ca")]
+    before, after = (saved.model.plain_decoder(EvaluateSettings())(saved.outputs(clips)) for saved in (old, new))
+    assert before == after
+    assert all(before)
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "way_out"),
+    [("openai/whisper-base", "auto", "-S model="), (RELEASED / "probe", "full", "-S train.method=auto")],
+)
+def test_settings_that_contradict_the_parent_are_refused(model, method, way_out, workspace):
+    with pytest.raises(UserError, match=f"{way_out}.*-S train.start_from=null"):
+        workspace("wav2vec2", start_from=RELEASED / "probe", method=method).set(model=model).run("train")
 
 
 @pytest.mark.slow
@@ -68,7 +83,9 @@ def test_held_out_clips_that_the_parent_trained_on_are_flagged(workspace, tone_c
     table[1:3] = [line.removesuffix("train") + "test" for line in table[1:3]]
     shutil.copytree(tone_corpus, tmp_path / "resplit")
     (tmp_path / "resplit/manifest.tsv").write_text("\n".join(table))
-    child = Workspace(tmp_path / "child", corpus=tmp_path / "resplit", train={"start_from": parent, **UNMOVED})
+    child = Workspace(
+        tmp_path / "child", corpus=tmp_path / "resplit", model=parent, train={"start_from": parent, **UNMOVED}
+    )
     child.run(*PREPARE, "train")
     assert any("trained on 2 of the 7 test clips" in warning for warning in child.summary()["warnings"])
 

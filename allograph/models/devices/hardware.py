@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+import psutil
 import torch
 
 from allograph.core.console import say, warn
@@ -30,6 +31,13 @@ def has_bf16(device: torch.device) -> bool:
         checks = (getattr(torch.cpu, name, None) for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"))
         return any(check() for check in checks if check)
     return device.type == "xla" and os.environ.get("PJRT_DEVICE", "TPU") == "TPU"
+
+
+def memory_of(device: torch.device) -> float:
+    """In bytes. A TPU does not say, and the smallest in use has 16 GB."""
+    if device.type in ("cuda", "xpu"):
+        return getattr(torch, device.type).get_device_properties(device).total_memory
+    return 16e9 if device.type == "xla" else psutil.virtual_memory().total / (2 if device.type == "mps" else 1)
 
 
 def resolve_precision(asked: str, device: torch.device) -> str:

@@ -1,28 +1,19 @@
-"""Stop DVC from deleting or committing files of yours, and fingerprint those that the stages read."""
+"""Stop DVC from deleting or committing files of yours, and fingerprint the code and files that each stage reads."""
 
-from pathlib import Path
-
-from allograph.bundle import full_version
 from allograph.core.cache import remove_idle
-from allograph.core.outputs import declared_outputs
-from allograph.core.storage import write_text
-from allograph.project.fingerprints import FOLDER, STAGES, Fingerprints
+from allograph.core.stages import STAGES
+from allograph.project.fingerprints import Fingerprints
 from allograph.project.protection import protect_files, protect_recordings
 from allograph.settings.run import Run, run_stage
-
-VERSION = Path("allograph.version")
 
 
 def main(run: Run) -> None:
     protect_files(run.params)
     fingerprints = Fingerprints()
-    for stage in STAGES:
-        fingerprints.write(stage, run.params, FOLDER / f"{stage}.json")
+    for stage in STAGES.values():
+        fingerprints.write(stage, run.params, stage.fingerprint)
     protect_recordings(run.params, fingerprints.listed)
     remove_idle("fingerprints")
-    # Where the library is installed, DVC cannot watch its files.
-    if VERSION in declared_outputs().get("sources", []):
-        write_text(VERSION, f"allograph {full_version()}\n")
 
 
 if __name__ == "__main__":

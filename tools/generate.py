@@ -2,6 +2,7 @@
 
 import argparse
 
+from allograph.core.stages import dvc_yaml
 from allograph.core.storage import write_text
 from allograph.settings.params import default_params
 from tools import ROOT
@@ -11,5 +12,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--params", action="store_true", help="also reset params.yaml to the defaults")
     write_text(ROOT / "docs" / "settings.md", reference())
+    write_text(ROOT / "dvc.yaml", dvc_yaml())
     if parser.parse_args().params:
         write_text(ROOT / "params.yaml", default_params())

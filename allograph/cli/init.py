@@ -12,7 +12,6 @@ from pathlib import Path
 
 import yaml
 
-from allograph.bundle import full_version
 from allograph.cli.init_files import repository_files
 from allograph.cli.init_upgrade import RECORD, upgrade, write_record
 from allograph.core.console import say, warn
@@ -22,7 +21,7 @@ from allograph.project.privacy import ignore_locally
 from allograph.settings.run import Paths
 
 # The pipeline cannot work around a user's own file of one of these names.
-_ESSENTIAL = ("dvc.yaml", "params.yaml", "stages/", "corpora/demo.yaml", "allograph.version")
+_ESSENTIAL = ("dvc.yaml", "params.yaml", "stages/", "corpora/demo.yaml")
 _RULES = (".gitignore", ".dvcignore", ".gitattributes")
 
 
@@ -54,19 +53,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _create(folder: Path, files: dict[str, bytes]) -> None:
-    written = files | {"allograph.version": f"allograph {full_version()}\n".encode()}
-    present = [name for name in written if os.path.lexists(folder / name)]
-    different = [name for name in present if not _holds(folder / name, written[name])]
+    present = [name for name in files if os.path.lexists(folder / name)]
+    different = [name for name in present if not _holds(folder / name, files[name])]
     if clashes := [name for name in different if name.startswith(_ESSENTIAL)]:
         way_out = "Move those away, or name another folder."
-        if "allograph.version" in present:
+        if "stages/download.py" in present:
             way_out = "To update a repository that `init` made, add --upgrade."
         raise UserError(f"{folder} already has its own {', '.join(clashes)}, and nothing was changed. {way_out}")
 
-    for name in written.keys() - present:
-        write_bytes(folder / name, written[name])
+    for name in files.keys() - present:
+        write_bytes(folder / name, files[name])
     write_record(folder, files)
-    ours = [RECORD, *(name for name in written if name not in different)]
+    ours = [RECORD, *(name for name in files if name not in different)]
     if not (folder / ".git").exists():
         _call(folder, "git", "init", "--quiet", "--initial-branch=main")
     if not (folder / ".dvc").exists():

@@ -11,17 +11,13 @@ from urllib.request import url2pathname
 
 from allograph.bundle import bundle_root
 from allograph.core.console import warn
+from allograph.core.stages import dvc_yaml
 from allograph.settings.params import default_params
 from allograph.version import __version__
 
 # These are about working on allograph itself, and speak of tests and benchmarks that a repository does not have.
 _OWN_PAGES = ("docs/architecture.md", "docs/figures.md")
 _OWN_SECTIONS = re.compile(r"^## (In a clone|Adding a (layout|script)).*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
-
-_VERSION_OUTPUT = """\
-      # DVC cannot see into the installed library. This records its version, so that an upgrade reruns the stages.
-      - allograph.version: {cache: false, persist: true}
-"""
 
 _STAGE = '''"""{summary}
 
@@ -74,15 +70,6 @@ run: .venv
 """
 
 
-def installed_pipeline(pipeline: str) -> str:
-    """The checkout's dvc.yaml, depending on the library's version in place of its files."""
-    pipeline = re.sub(r"(?:^( +)allograph/.*\n)+", r"\1allograph.version,\n", pipeline, flags=re.MULTILINE)
-    pipeline = pipeline.replace("the parts of the library that it imports", "the library's version")
-    return re.sub(
-        r"(?:^ +- fingerprints/.*\n)+", lambda lines: lines[0] + _VERSION_OUTPUT, pipeline, flags=re.MULTILINE
-    )
-
-
 def repository_files() -> dict[str, bytes]:
     root = bundle_root()
 
@@ -101,7 +88,7 @@ def repository_files() -> dict[str, bytes]:
         ".gitignore": read(".gitignore").partition("\n# For work on allograph")[0],
         "Makefile": _MAKEFILE,
         "README.md": _README,
-        "dvc.yaml": installed_pipeline(read("dvc.yaml")),
+        "dvc.yaml": dvc_yaml(),
         "params.yaml": default_params(),
         "requirements.txt": f"{requirement}\n{read('requirements.txt')}",
     }

@@ -14,7 +14,7 @@ from allograph.study.card import Study, read_study
 from allograph.study.jobs.pipeline import Job, Pipeline
 from allograph.study.jobs.project import Project
 from allograph.study.jobs.runner import Failure, ThisProcess, Workers, log_lines, only_one_running, run_jobs
-from allograph.study.jobs.template import read_template
+from allograph.study.jobs.template import read_steps
 
 _LAST_LINES = 8
 _MOST_JOBS = 256
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     root = arguments.corpus_root and arguments.corpus_root.expanduser().absolute()
     study = read_study(arguments.card, arguments.name, root, arguments.overrides)
-    pipeline = Pipeline(study, read_template(Path("dvc.yaml")), arguments.pages)
+    pipeline = Pipeline(study, read_steps(Path("dvc.yaml")), arguments.pages)
     if arguments.dry_run:
         _dry_run(study, pipeline)
         return 0

@@ -11,7 +11,9 @@ from pathspec import GitIgnoreSpec
 
 from allograph.comparison.snapshot import Snapshot
 from allograph.core.errors import UserError
-from allograph.project.fingerprints import FOLDER, changed_in_git
+from allograph.core.stages import FINGERPRINTS
+from allograph.core.storage import digest
+from allograph.project.fingerprints import changed_in_git
 
 METRICS, COUNTS = "reports/metrics.json", "reports/errors.json"
 
@@ -45,12 +47,16 @@ class Lock:
             raise UserError(f"{snapshot.place('dvc.lock')} is damaged. Write it again with `dvc repro`.") from None
 
     def inputs(self) -> dict[str, str]:
-        """The hash of each dependency that no stage writes, and of the fingerprints of the user's files."""
-        return {
-            path: dep.get("md5")
-            for _, path, dep in self.needs
-            if not self._is_output(path) or path.startswith(f"{FOLDER}/")
-        }
+        """The hash of each dependency that no stage writes, and of the code and files that fingerprints stand for."""
+        hashes: dict[str, str] = {}
+        for _, path, dep in self.needs:
+            if path.startswith(f"{FINGERPRINTS}/"):
+                recorded = json.loads(self.snapshot.read(path) or "{}")
+                hashes |= recorded.pop("code", {})
+                hashes |= {setting: digest(parts) for setting, parts in recorded.items() if setting != "format"}
+            elif not self._is_output(path):
+                hashes[path] = dep.get("md5")
+        return hashes
 
     @cached_property
     def unfinished_because(self) -> list[str]:

@@ -1,17 +1,21 @@
-"""Which of allograph's files, and which libraries, some code can reach through its imports."""
+"""Which files and libraries some code can reach through its imports, be it allograph's or the user's own."""
 
 import ast
+import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.core.storage import digest, file_digest
+
 PACKAGE = Path(__file__).parents[1]
 
-# A module that a table loads by name, as `module` or `module:Class`.
-_NAMED = re.compile(r"(allograph(?:\.\w+)+)(?::\w+)?")
+# A module that a table loads by name: `module`, `module:Class`, or any of a package's, as `package.{name}`.
+_NAMED_MODULE = re.compile(rb"""["'](allograph(?:\.\w+)+)(\.\{|[:"'])""")
+_NAMED_FILE = re.compile(rb"""["']([^\s"'/\\]+\.\w+)["']""")
 
 
 class Closure(NamedTuple):
@@ -20,7 +24,7 @@ class Closure(NamedTuple):
 
 
 def files_of(name: str) -> list[Path]:
-    """A module's file, or all of a package's."""
+    """The file of one of allograph's modules, or all of a package's."""
     base = PACKAGE.parent.joinpath(*name.split("."))
     if base.is_dir():
         return sorted(base.rglob("*.py"))
@@ -29,45 +33,101 @@ def files_of(name: str) -> list[Path]:
     return [base.with_suffix(".py")]
 
 
-def closure(start: Iterable[Path]) -> Closure:
-    """Imports inside functions count too. The package's own `__init__.py` does not: it only forwards."""
-    waiting = set(start)
+def closure(start: Iterable[Path], leaving_out: Callable[[Path], bool] = lambda _: False) -> Closure:
+    """Follow imports, those inside functions too, and the names of data files that lie beside the code.
+
+    The user's code may import from its own folder and from the current one. `allograph/__init__.py` only forwards, so
+    it is not followed.
+    """
+    waiting = {file.absolute() for file in start}
     files: set[Path] = set()
     libraries: set[str] = set()
     while waiting:
         files.add(file := waiting.pop())
-        reached = _reached_from(file)
-        waiting |= reached.files - files
-        libraries |= reached.libraries
+        if file.suffix == ".py":
+            reached = _reached_from(file, file.read_bytes())
+            waiting.update(other for other in reached.files - files if not leaving_out(other))
+            libraries |= reached.libraries
     return Closure(frozenset(files), frozenset(libraries))
+
+
+def own_code_digest(file: Path, functions: Collection[str] | None = None) -> str | None:
+    """A digest of a file of the user's and of what it imports beside it. None if there is no such file.
+
+    With `functions`, only what those can run counts: no comment, and no function that they never name. It is then None
+    if the file defines none of them.
+    """
+    if not file.is_file():
+        return None
+    beside = closure([file], lambda other: other.is_relative_to(PACKAGE)).files - {file.absolute()}
+    own = file_digest(file) if functions is None else _code_reached(_parse(file.read_bytes()), set(functions))
+    return own and digest(own, sorted(map(file_digest, beside)))
+
+
+def _code_reached(module: ast.Module, functions: set[str]) -> str | None:
+    def names(node: ast.AST) -> set[str]:
+        found = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+        return found | {inner.asname or inner.name for inner in ast.walk(node) if isinstance(inner, ast.alias)}
+
+    # A decorator runs on import, and may register its function anywhere.
+    idle = [node for node in module.body if isinstance(node, ast.FunctionDef) and not node.decorator_list]
+    reached = [node for node in module.body if node not in idle]
+    defined = {node.name for node in ast.walk(module) if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    if not functions & (defined | names(module) | ({*functions} if "*" in names(module) else set())):
+        return None
+    wanted = functions.union(*map(names, reached))
+    while called := [node for node in idle if node.name in wanted and node not in reached]:
+        reached += called
+        wanted.update(*map(names, called))
+    return "\n".join(ast.unparse(node) for node in module.body if node in reached)
+
+
+def _parse(source: bytes) -> ast.Module:
+    """Code that does not parse is for the stage that runs it to report. Until then it stands as one string."""
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return ast.Module([ast.ImportFrom(source.hex(), [ast.alias("*")], 0)], [])
 
 
 @cache
-def _reached_from(file: Path) -> Closure:
-    if file.suffix != ".py":
-        return Closure(frozenset(), frozenset())
-    data_files = {path.name: path for path in file.parent.glob("*.*") if path.suffix != ".py"}
+def _reached_from(file: Path, source: bytes) -> Closure:
     files: set[Path] = set()
-    modules: set[str] = set()
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            modules.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            modules.update(f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if node.value in data_files:
-                files.add(data_files[node.value])
-            elif named := _NAMED.fullmatch(node.value):
-                modules.add(named[1])
-    for module in modules:
-        files.update(_loaded_by(module))
-    libraries = {module.partition(".")[0] for module in modules} - {"allograph", *sys.stdlib_module_names}
+    libraries: set[str] = set()
+    imports = list(_imports(_parse(source)))
+    for name, ending in _NAMED_MODULE.findall(source):
+        imports.append((0, name.decode()))
+        if ending == b".{":
+            files.update(PACKAGE.parent.joinpath(*name.decode().split(".")).glob("*.py"))
+    for level, module in imports:
+        top, *parts = module.split(".")
+        if level:
+            found = list(_loaded(file.parents[level - 1], [top, *parts]))
+        elif top == "allograph":
+            found = list(_loaded(PACKAGE, parts))
+        else:
+            roots = [] if file.is_relative_to(PACKAGE) else [file.parent, Path.cwd()]
+            found = [path for root in roots for path in _loaded(root, [top, *parts])]
+            if not found and top not in sys.stdlib_module_names:
+                libraries.add(top)
+        files.update(found)
+    beside = (file.parent / os.fsdecode(name) for name in _NAMED_FILE.findall(source))
+    files.update(filter(os.path.isfile, beside))
     return Closure(frozenset(files), frozenset(libraries))
 
 
-def _loaded_by(module: str) -> Iterator[Path]:
-    top, *parts = module.split(".")
-    base = PACKAGE
-    for part in parts if top == "allograph" else []:
+def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
+    """Each with its number of leading dots. Expressions hold no imports, and walking them takes most of the time."""
+    for inner in ast.iter_child_nodes(node):
+        if isinstance(inner, ast.Import):
+            yield from ((0, alias.name) for alias in inner.names)
+        elif isinstance(inner, ast.ImportFrom):
+            yield from ((inner.level, ".".join(filter(None, [inner.module, alias.name]))) for alias in inner.names)
+        elif not isinstance(inner, ast.expr):
+            yield from _imports(inner)
+
+
+def _loaded(base: Path, parts: list[str]) -> Iterator[Path]:
+    for part in parts:
         base /= part
-        yield from (path for path in (base.with_suffix(".py"), base / "__init__.py") if path.is_file())
+        yield from filter(os.path.isfile, (base.with_suffix(".py"), base / "__init__.py"))

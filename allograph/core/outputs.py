@@ -9,10 +9,8 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from allograph.core.console import warn
+from allograph.core.stages import STAGES, require_current
 from allograph.core.yaml12 import read_yaml
-
-STAGES = ("download", "convert", "vocab", "preprocess", "train", "evaluate", "report")
-WATCHING_STAGE = "sources"
 
 _TIMES = Path(".dvc/tmp/allograph")
 _HEARTBEAT_SECONDS = 0.5
@@ -28,26 +26,15 @@ def declared_outputs() -> dict[str, list[Path]]:
     return outputs
 
 
-def is_outdated(outputs: dict[str, list[Path]]) -> bool:
-    return "download" in outputs and WATCHING_STAGE not in outputs
-
-
-def warn_if_outdated(outputs: dict[str, list[Path]]) -> None:
-    if is_outdated(outputs):
-        warn(
-            "dvc.yaml is outdated: it misses edits behind a card, a manifest or a model folder, and `dvc exp run` can "
-            "delete files of yours under data/. Run `allograph init --upgrade`."
-        )
-
-
 @contextmanager
 def writing(stage: str) -> Iterator[None]:
     """Run a stage of the repository's own pipeline. A heartbeat dates its end even if it is killed."""
+    if Path("dvc.yaml").is_file():
+        require_current(Path("dvc.yaml"))
     if stage not in STAGES or not Path(".dvc").is_dir() or os.environ.get("RANK", "0") != "0":
         yield
         return
     outputs = declared_outputs()
-    warn_if_outdated(outputs)
     started, running, ended = _time_files(stage)
     _TIMES.mkdir(parents=True, exist_ok=True)
     ended.unlink(missing_ok=True)

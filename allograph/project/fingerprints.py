@@ -1,9 +1,10 @@
-"""What DVC watches in place of the user's own files: for each stage that reads some, a small file of digests.
+"""For each stage, a small file of digests that DVC watches in place of its code and of the user's files.
 
-DVC would miss what a card, a manifest or a link points to, and `dvc exp run` commits what a stage depends on.
+DVC would miss what a card, a manifest, a link or an import leads to, and `dvc exp run` commits any dependency.
 """
 
 import hashlib
+import inspect
 import json
 import os
 import posixpath
@@ -12,31 +13,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+from allograph.bundle import bundle_root
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.core.import_closure import closure, files_of
+from allograph.core.import_closure import PACKAGE, closure
 from allograph.core.places import locate
+from allograph.core.stages import FINGERPRINTS, STAGES, Paths, Stage
 from allograph.core.storage import digest, file_digest, plain, read_json, write_json
 from allograph.corpus.inputs import corpus_inputs
 from allograph.corpus.sources import sources_of
 from allograph.project.contents import MOST_RECORDINGS_HASHED, Files, Part, by_kind, files_at, parts_of
 from allograph.project.listed import listed_files
 from allograph.settings.params import Params
-from allograph.settings.run import Paths
+from allograph.settings.section import Section
 
-FOLDER = Path("fingerprints")
+# Comments and messages there change no result, and every stage imports all settings in order to check them.
+_NO_STAGES_CODE = ("settings", "core/console.py", "core/errors.py", "core/stages.py")
+# download runs these only for a card that names a model to align with.
+_MODEL_CODE = ("inference", "models", "decoding")
 
-# The settings that may name a file or folder, by the stage that reads it.
-STAGES = {
-    "download": ("corpus",),
-    "train": (
-        *("model", "train.start_from", "train.teacher", "train.noise", "train.lm_text"),
-        *("train.tokenizer_from", "train.config_from", "train.feature_extractor_from"),
-    ),
-    "evaluate": (),
-}
-
-ALIGNER = "allograph.inference.harvest"
+INSTALLED = "the installed allograph"
 
 Parts = dict[str, Part]
 """By label. One with no files stands for something that ought to be there, and perhaps is on another machine."""
@@ -54,12 +50,35 @@ class Recorded(TypedDict):
 def named_paths(params: Params) -> dict[str, list[Path]]:
     """By setting, each path that it leads to, its own first. A Hub id gives a path that does not exist."""
     named = {}
-    for setting in (setting for settings in STAGES.values() for setting in settings):
+    for setting in (setting for stage in STAGES.values() for setting in stage.path_settings):
         if isinstance(value := _value(params.model_dump(), setting), str) and value:
             named[setting] = [locate(value)]
     inputs = corpus_inputs(params.corpus, params.lang, params.data)
     named["corpus"] = list(dict.fromkeys([*named["corpus"], *inputs.cards, *inputs.corpora, *inputs.models]))
     return named
+
+
+def stage_code(stage: Stage, params: Params) -> frozenset[Path]:
+    """The script, the bundled one that it may stand for, all that they import, and the stage's own settings classes."""
+    unused = list(_NO_STAGES_CODE)
+    if stage.name == "download" and not corpus_inputs(params.corpus, params.lang, params.data).models:
+        unused += _MODEL_CODE
+    prefixes = tuple(str(PACKAGE / name) for name in unused)
+    scripts = [script for script in (stage.script, bundle_root() / stage.script) if script.is_file()]
+    sections = [value for name, value in params if name in stage.settings and isinstance(value, Section)]
+    own_settings = {Path(inspect.getfile(type(section))) for section in sections}
+    return closure(scripts, lambda file: str(file).startswith(prefixes)).files | own_settings
+
+
+def _code_digests(files: frozenset[Path]) -> dict[str, str]:
+    """By path for the repository's own files, so that a review can name them. An installed library counts as one."""
+    here = Path.cwd()
+    is_installed = PACKAGE.parent != here
+    own = {file for file in files if file.is_relative_to(here) and not (is_installed and file.is_relative_to(PACKAGE))}
+    digests = dict(sorted((file.relative_to(here).as_posix(), file_digest(file)) for file in own))
+    if files - own:
+        digests[INSTALLED] = digest(sorted(map(file_digest, files - own)))
+    return digests
 
 
 class Fingerprints:
@@ -71,13 +90,14 @@ class Fingerprints:
         self._files: dict[Path, Files] = {}
         self._parts: dict[str, Parts] = {}
 
-    def write(self, stage: str, params: Params, file: Path) -> None:
+    def write(self, stage: Stage, params: Params, file: Path) -> None:
         """What is absent here keeps the digest that `file` records, so that a clone without it reruns nothing."""
         recorded = {}
         with suppress(UserError):
             recorded = read_json(file, version=1)
-        named, content = named_paths(params), {}
-        for setting in (setting for setting in STAGES[stage] if setting in named):
+        named = named_paths(params)
+        content: dict[str, object] = {}
+        for setting in (setting for setting in stage.path_settings if setting in named):
             value = _value(params.model_dump(), setting)
             found = self._of_paths(named[setting]) | (self._of_lists(params) if setting == "corpus" else {})
             parts = {label: part for label, part in found.items() if part.files}
@@ -91,20 +111,11 @@ class Fingerprints:
                 parts |= {label: Part(**before["parts"][label]) for label in absent}
             if parts:
                 content[setting] = Recorded(value=digest(value), parts=dict(sorted(parts.items())))
-        if stage == "download":
-            content |= self._of_downloads_other_inputs(params)
+        if stage.name == "download" and (frozen := corpus_inputs(params.corpus, params.lang, params.data).frozen):
+            content["data.frozen"] = Recorded(value=digest(params.data.frozen), parts=self._of_paths([frozen]))
+        content["code"] = _code_digests(stage_code(stage, params))
         if plain(content) != recorded or not file.is_file():
             write_json(file, content, version=1)
-
-    def _of_downloads_other_inputs(self, params: Params) -> dict[str, Recorded]:
-        inputs, content = corpus_inputs(params.corpus, params.lang, params.data), {}
-        if inputs.frozen:
-            content["data.frozen"] = Recorded(value=digest(params.data.frozen), parts=self._of_paths([inputs.frozen]))
-        if inputs.models:
-            # As a dependency in dvc.yaml, any edit to a model's code would have every corpus read again.
-            code = sorted(map(file_digest, closure(files_of(ALIGNER)).files))
-            content["align_with"] = Recorded(value=digest(code), parts={})
-        return content
 
     def _of_paths(self, paths: list[Path]) -> Parts:
         parts: Parts = {}
@@ -136,7 +147,7 @@ class Fingerprints:
     def _at(self, path: Path) -> Files:
         if path not in self._files:
             # The corpus may be a folder that holds some of the pipeline's own.
-            ours = [*vars(Paths()).values(), FOLDER]
+            ours = [*vars(Paths()).values(), FINGERPRINTS]
             self._files[path] = files_at(Path(os.path.abspath(path)), leaving_out=ours)  # noqa: PTH100
         return self._files[path]
 
@@ -149,12 +160,15 @@ class Fingerprints:
 def changed_in_git(
     params: Mapping[str, object], read: Callable[[str], bytes | None], files: Callable[[str], list[str]]
 ) -> Iterator[str]:
-    """The paths in `params` whose files in a revision are not those that its fingerprints record.
+    """The code, and the paths in `params`, whose files in a revision are not those that its fingerprints record.
 
     `files` lists a revision's files at or under a path. What git holds only in part cannot be judged.
     """
-    for stage in STAGES:
-        recorded = json.loads(read(f"{FOLDER}/{stage}.json") or "{}")
+    for stage in STAGES.values():
+        recorded = json.loads(read(stage.fingerprint.as_posix()) or "{}")
+        for path, then in recorded.pop("code", {}).items():
+            if files(path) and _digest_of(read(path) or b"") != then:
+                yield path
         for setting in recorded.keys() - {"format"}:
             value = _value(params, setting)
             if not isinstance(value, str) or recorded[setting]["value"] != digest(value):
@@ -165,11 +179,11 @@ def changed_in_git(
                 names = {f"file{Path(path).suffix}": path}
             visible = [name for name in names if not any(part.startswith((".", "~$")) for part in name.split("/"))]
             for kind, chosen in by_kind(visible).items():
-                then = Part(**recorded[setting]["parts"].get(f"path 0, {kind}", plain(_NO_FILES)))
-                if then.files <= len(chosen) <= MOST_RECORDINGS_HASHED:
+                part = Part(**recorded[setting]["parts"].get(f"path 0, {kind}", plain(_NO_FILES)))
+                if part.files <= len(chosen) <= MOST_RECORDINGS_HASHED:
                     contents = ((name, read(names[name]) or b"") for name in chosen)
                     digests = {name: _digest_of(content) for name, content in contents}
-                    if all(digests.values()) and Part.of(digests) != then:
+                    if all(digests.values()) and Part.of(digests) != part:
                         yield path
 
 

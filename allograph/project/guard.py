@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allograph.core.errors import UserError
-from allograph.core.outputs import STAGES, last_run
+from allograph.core.outputs import last_run
+from allograph.core.stages import STAGES
 from allograph.core.storage import read_json
 from allograph.core.yaml12 import read_yaml
 from allograph.corpus.reading.files import is_audio

@@ -11,10 +11,10 @@ from allograph.core.console import say
 from allograph.corpus.reading.files import is_audio
 
 
-def keep_out_of_git(paths: Iterable[Path], listed: set[str], whole: bool) -> None:
+def keep_out_of_git(paths: Iterable[Path], listed: set[str]) -> None:
     """Ignore what git neither holds nor ignores yet of these corpora, and of the recordings that they list.
 
-    In a folder that git holds a part of, that goes for the recordings only, unless `whole`.
+    In a folder that git holds a part of, that goes for the recordings only.
     """
     here = Path.cwd()
     absolute = (Path(os.path.normpath(here / path)) for path in paths)
@@ -26,7 +26,7 @@ def keep_out_of_git(paths: Iterable[Path], listed: set[str], whole: bool) -> Non
     rules = set()
     for path in inside:
         if under := [file for file in loose if file.is_relative_to(path)]:
-            if path.parts and (whole or not _git_files("--", f":(literal){path}")):
+            if path.parts and not _git_files("--", f":(literal){path}"):
                 rules.add(_literal(path))
                 exposed = [file for file in exposed if not file.is_relative_to(path)]
             else:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from allograph.core.outputs import declared_outputs, is_outdated, warn_if_outdated
+from allograph.core.outputs import declared_outputs
 from allograph.corpus.inputs import corpus_inputs
 from allograph.project.fingerprints import named_paths
 from allograph.project.guard import refuse_foreign_files, refuse_inputs_among_outputs
@@ -12,7 +12,6 @@ from allograph.settings.params import Params
 
 def protect_files(params: Params) -> None:
     outputs = declared_outputs()
-    warn_if_outdated(outputs)
     refuse_inputs_among_outputs(named_paths(params), outputs)
     refuse_foreign_files(outputs)
 
@@ -22,4 +21,4 @@ def protect_recordings(params: Params, listed: set[str]) -> None:
     outputs, named = declared_outputs(), named_paths(params)
     refuse_inputs_among_outputs({"corpus": list({Path(file).parent for file in listed})}, outputs)
     private = [*corpus_inputs(params.corpus, params.lang, params.data).corpora, *named.get("train.noise", [])]
-    keep_out_of_git(private, listed, whole=is_outdated(outputs))
+    keep_out_of_git(private, listed)

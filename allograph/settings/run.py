@@ -11,25 +11,8 @@ from pathlib import Path
 from allograph.core.console import quiet_libraries
 from allograph.core.errors import plain_errors
 from allograph.core.outputs import writing
+from allograph.core.stages import Paths
 from allograph.settings.params import Params, read_params
-
-
-@dataclass(frozen=True)
-class Paths:
-    """Each stage's output folder."""
-
-    corpus: Path = Path("data/corpus")
-    text: Path = Path("data/text")
-    vocab: Path = Path("data/vocab")
-    audio: Path = Path("data/audio")
-    model: Path = Path("data/model")
-    train: Path = Path("data/train")
-    eval: Path = Path("data/eval")
-    reports: Path = Path("reports")
-
-    @classmethod
-    def under(cls, root: Path) -> "Paths":
-        return cls(**{field.name: root / getattr(cls, field.name) for field in fields(cls)})
 
 
 @dataclass(frozen=True)

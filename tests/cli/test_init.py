@@ -12,7 +12,6 @@ import venv
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from allograph.cli import main
 from allograph.cli.init_files import repository_files
@@ -100,15 +99,6 @@ def test_the_requirements_name_only_what_another_machine_can_reach(origin, line,
     requirements = repository_files()["requirements.txt"].decode()
     assert requirements.startswith(line)
     assert "/home/me" not in requirements
-
-
-def test_the_pipeline_is_this_ones_with_a_version_in_place_of_the_code():
-    ours = yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"]
-    theirs = yaml.safe_load(repository_files()["dvc.yaml"])["stages"]
-    assert theirs["sources"]["outs"][:-1] == ours.pop("sources")["outs"]
-    for name, stage in ours.items():
-        deps = [dep for dep in stage["deps"] if not dep.startswith("allograph/")]
-        assert theirs[name] == stage | {"deps": [*deps, "allograph.version"]}
 
 
 def test_the_manual_that_is_copied_has_no_broken_link_and_speaks_of_nothing_that_stays_behind():

@@ -6,7 +6,7 @@ import pytest
 
 from allograph.cli import init, main
 from allograph.cli.init_files import repository_files
-from tests.release.kept import copy_stage_scripts, unpack
+from tests.release.kept import unpack
 from tests.reporting.shell import commit, shell, start_repository
 
 
@@ -34,8 +34,7 @@ def test_what_nobody_edited_becomes_what_init_writes_now(capsys):
 
 
 def test_what_the_user_edited_or_deleted_stays_so_and_the_difference_is_shown(capsys):
-    copy_stage_scripts(Path())
-    for name in ("dvc.yaml", "docs/figures.md", ".gitignore", "corpora/extra-text.txt", "requirements.txt"):
+    for name in ("dvc.yaml", "docs/figures.md", ".gitignore", "requirements.txt"):
         append(name, "# mine\n")
     Path("params.yaml").write_text(Path("params.yaml").read_text().replace("lang: en", "lang: cs"))
     Path("docs/study.md").unlink()

@@ -7,17 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from allograph.core.import_closure import closure, files_of
-from allograph.core.outputs import STAGES as NAMES
+from allograph.core.import_closure import closure
+from allograph.core.stages import STAGES, dvc_yaml
 from allograph.core.yaml12 import read_yaml
-from allograph.project import fingerprints
+from allograph.project.fingerprints import stage_code
 from allograph.settings.params import Params
 from tests.workspace import ROOT, Workspace, finished
 from tools.settings_reference import reference
-
-STAGES = {name: yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"][name] for name in NAMES}
 
 LOADED = """
 import json, runpy, sys
@@ -26,39 +23,26 @@ print(json.dumps({name: getattr(module, "__file__", None) for name, module in li
 """
 
 
-def unlisted(name, files):
-    deps = [ROOT / dep for dep in STAGES[name]["deps"]]
-    # These two only describe and forward.
-    files = [file for file in files if file.name not in ("__init__.py", "version.py")]
-    return sorted(str(file.relative_to(ROOT)) for file in files if not any(map(file.is_relative_to, deps)))
+def code_of(name):
+    return {file.relative_to(ROOT).as_posix() for file in stage_code(STAGES[name], Params())}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_stage_depends_on_all_that_it_imports_and_on_no_other_package(name):
-    imported = closure([ROOT / f"stages/{name}.py"]).files
-    if name == "download":
-        # The fingerprint of a corpus that is aligned covers that code.
-        imported -= closure(files_of(fingerprints.ALIGNER)).files - closure(files_of("allograph.corpus")).files
-    assert unlisted(name, imported) == [], "add these, or their packages, to the stage's deps in dvc.yaml"
-    code = [ROOT / dep for dep in STAGES[name]["deps"] if dep.startswith("allograph")]
-    assert [dep for dep in code if not dep.exists()] == []
-    assert [dep for dep in code if dep.is_dir() and not any(file.is_relative_to(dep) for file in imported)] == []
-    assert "requirements.txt" in STAGES[name]["deps"]
+def test_dvc_yaml_is_current():
+    assert (ROOT / "dvc.yaml").read_text(encoding="utf-8") == dvc_yaml(), "run `make generated`"
 
 
-def test_the_reports_code_does_not_retrain_and_the_script_spares_the_audio():
-    for name in NAMES[:-1]:
-        assert not [dep for dep in STAGES[name]["deps"] if "report" in dep]
+def test_a_stage_depends_on_its_own_settings_and_code():
+    assert [name for name in STAGES if "allograph/settings/train.py" in code_of(name)] == ["train"]
+    for package, stages in {"training": ["train"], "reporting": ["report"]}.items():
+        assert [name for name in STAGES if any(f"/{package}/" in file for file in code_of(name))] == stages
     for name in ("download", "preprocess"):
-        assert not {"script", "text", "data/text"} & {*STAGES[name]["params"], *STAGES[name]["deps"]}
+        assert not {"script", "text", "data/text"} & {*STAGES[name].settings, *STAGES[name].reads}
+        assert not [file for file in code_of(name) if "/models/" in file]
 
 
-def test_a_users_files_are_watched_only_through_fingerprints():
-    for name, stage in STAGES.items():
-        assert not [dep for dep in stage["deps"] if "${" in dep]
-        assert (f"fingerprints/{name}.json" in stage["deps"]) == (name in fingerprints.STAGES)
+def test_every_setting_that_borrows_from_a_checkpoint_is_fingerprinted():
     borrowed = {f"train.{key}" for key in Params().model_dump()["train"] if key.endswith("_from")}
-    assert borrowed <= set(fingerprints.STAGES["train"])
+    assert borrowed <= set(STAGES["train"].path_settings)
 
 
 @pytest.mark.slow
@@ -68,7 +52,7 @@ def test_every_module_that_a_running_stage_loads_is_a_dependency(tmp_path, tone_
     (tmp_path / ".dvc").mkdir()
     for name in ("dvc.yaml", ".dvcignore"):
         (tmp_path / name).write_bytes((ROOT / name).read_bytes())
-    for name in ("sources", *NAMES):
+    for name in ("sources", *STAGES):
         output = finished(run.start("-c", LOADED, f"stages.{name}"))
         assert ".dvcignore" not in output
         assert "site-packages" not in output.rpartition("\n{")[0], "a library's warning: see `_NOISE` in console.py"
@@ -76,7 +60,8 @@ def test_every_module_that_a_running_stage_loads_is_a_dependency(tmp_path, tone_
         assert ("torch" in modules) == (name in ("train", "evaluate"))
         if name != "sources":
             ours = [Path(file) for module, file in modules.items() if module.startswith("allograph.") and file]
-            assert unlisted(name, ours) == []
+            unwatched = closure([ROOT / "allograph/settings/run.py"]).files | {ROOT / "allograph/version.py"}
+            assert set(ours) - unwatched - closure([ROOT / STAGES[name].script]).files == set()
 
 
 def test_the_settings_reference_is_current():
@@ -86,7 +71,7 @@ def test_the_settings_reference_is_current():
 @pytest.mark.parametrize("section", [name for name, value in Params().model_dump().items() if isinstance(value, dict)])
 def test_params_yaml_has_every_key_so_that_dvc_can_set_it(section):
     assert read_yaml(ROOT / "params.yaml")[section].keys() == Params().model_dump()[section].keys()
-    assert any(section in stage["params"] for stage in STAGES.values())
+    assert any(section in stage.settings for stage in STAGES.values())
 
 
 @pytest.mark.parametrize(

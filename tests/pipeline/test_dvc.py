@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from allograph.core.outputs import STAGES
+from allograph.core.stages import STAGES
 from allograph.settings.params import default_params
 from tests import tiny
 from tests.reporting.shell import commit, shell, start_repository
@@ -41,7 +41,7 @@ def first_run(tmp_path_factory, pretrained):
     shell("dvc", "init", cwd=folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ALLOGRAPH_CACHE", str(folder / ".cache"))
-        assert ran(shell("dvc", "repro", cwd=folder)) == STAGES
+        assert ran(shell("dvc", "repro", cwd=folder)) == tuple(STAGES)
     commit(folder)
     return folder
 
@@ -87,7 +87,7 @@ def test_a_temporary_experiment_finds_the_recordings_and_leaves_nothing_of_them_
 
     before, cached = metrics(repository), len(list(repository.glob(".cache/features/*/*/*.*")))
     mine = ["-S", "corpus=corpora/mine.yaml"]
-    assert ran(shell("dvc", "exp", "run", "--temp", "-n", "tones", *mine, cwd=repository)) == STAGES
+    assert ran(shell("dvc", "exp", "run", "--temp", "-n", "tones", *mine, cwd=repository)) == tuple(STAGES)
     assert metrics(repository) == before
     assert len(list(repository.glob(".cache/features/*/*/*.*"))) > cached
     assert re.search(r"synthetic +True +False", shell("dvc", "metrics", "diff", "HEAD", "tones", cwd=repository))

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from allograph.core.stages import STAGES
 from allograph.project import contents
-from allograph.project.fingerprints import changed_in_git
+from allograph.project.fingerprints import changed_in_git, stage_code
+from allograph.settings.params import Params
 from tests.project.kit import git, put, start, watch
 
 TABLE = "path\ttext\n{0}a.wav\thello there\n{0}b.wav\tgood night\n"
@@ -92,11 +94,21 @@ def test_each_stage_is_told_of_its_own_inputs_alone(stage, setting):
     assert watch() == usual
 
 
-def test_the_aligners_code_is_watched_only_where_a_card_aligns(monkeypatch):
-    corpora = [corpus_of("card")[0], "recordings/tapes"]
-    before = [watch(corpus=corpus) for corpus in corpora]
-    monkeypatch.setattr("allograph.project.fingerprints.file_digest", lambda _: "edited")
-    assert [watch(corpus=corpus) == was for corpus, was in zip(corpora, before, strict=True)] == [False, True]
+def test_the_aligners_code_is_watched_only_where_a_card_aligns():
+    codes = [stage_code(STAGES["download"], Params(corpus=corpus)) for corpus in (corpus_of("card")[0], "recordings")]
+    assert [any("models" in file.parts for file in code) for code in codes] == [True, False]
+
+
+def test_an_edited_script_and_what_it_imports_beside_it_rerun_that_stage_alone():
+    put("stages/train.py", "from . import tricks\nimport helpers.noise\n")
+    put("stages/tricks.py", "")
+    put("helpers/noise.py", "")
+    before = watch()
+    for name in ("stages/tricks.py", "helpers/noise.py"):
+        put(name, "LOUDER = 2")
+        after = watch()
+        assert [stage for stage in before if after[stage] != before[stage]] == ["train"]
+        before = after
 
 
 def test_what_was_deleted_or_is_no_longer_listed_does_not_count_as_absent(capsys):
@@ -155,5 +167,5 @@ def test_a_revision_shows_that_its_card_or_corpus_is_not_the_one_that_ran():
 
 @pytest.mark.parametrize("corpus", ["~nobody-here/x", "nowhere"])
 def test_a_corpus_that_is_not_there_is_left_for_download_to_explain(corpus, capsys):
-    assert watch(corpus=corpus)["download"] == {"format": 1}
+    assert watch(corpus=corpus)["download"].keys() == {"format", "code"}
     assert capsys.readouterr().err == ""

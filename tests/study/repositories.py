@@ -1,8 +1,10 @@
-"""A repository as the first release made it, in which chosen stages are quick stand-ins."""
+"""A repository as `init` makes it, in which chosen stages are quick stand-ins."""
 
 import csv
 import re
 
+from allograph.cli.init_files import repository_files
+from allograph.core.storage import write_bytes
 from tests.release.kept import STAGES, unpack
 
 # Copies what the first release wrote for the stage, unless a file asks it to fail or to wait.
@@ -23,7 +25,9 @@ for folder in folders.values():
 
 
 def released_repository(folder, stand_ins=STAGES):
-    unpack("repository", folder)
+    for name, content in repository_files().items():
+        write_bytes(folder / name, content)
+    write_bytes(folder / ".dvc/config", b"")
     unpack("outputs", folder / "released")
     for stage in stand_ins:
         (folder / "stages" / f"{stage}.py").write_text(COPYING, encoding="utf-8")

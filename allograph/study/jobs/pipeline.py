@@ -9,37 +9,36 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from allograph.core.stages import Paths, Stage
 from allograph.core.storage import digest
 from allograph.settings.params import Params
-from allograph.settings.run import Paths
 from allograph.study.card import Study
-from allograph.study.jobs.template import VARIABLE, Stage, Template
+from allograph.study.jobs.template import VARIABLE, Step
 from allograph.study.layering import dotted
 from allograph.study.trials import Trial, with_data
 
 RUNS = Path("studies/.runs")
 
-_FOLD_AUDIO = Stage(
-    name="fold",
-    command="python -m allograph.study.jobs.fold_audio",
-    params=[],
-    inputs=[("corpus", "data/corpus/manifest.jsonl"), ("pool", "data/audio")],
-    named=[],
-    code=[],
-    outputs=["audio"],
+_FOLD_AUDIO = Step(
+    Stage("fold", settings=(), reads=("data/corpus/manifest.jsonl", "data/audio"), writes=("data/audio",)),
+    "python -m allograph.study.jobs.fold_audio",
 )
 _NO_BUDGETS = dict.fromkeys(["train_seconds", "valid_seconds", "train_clips", "valid_clips"])
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    stage: Stage
+    step: Step
     name: str
     """Its folder, inside the study's."""
     label: str
     params: Params
     sources: dict[str, "Job"]
     """The job behind each folder that it reads."""
+
+    @property
+    def stage(self) -> Stage:
+        return self.step.stage
 
     @property
     def speech(self) -> tuple[str, str]:
@@ -51,10 +50,10 @@ class Job:
 
 
 class Pipeline:
-    def __init__(self, study: Study, template: Template, pages: bool = False) -> None:
+    def __init__(self, study: Study, steps: Iterable[Step], pages: bool = False) -> None:
         """Runs whose corpus is missing get no jobs. Only with `pages` does each run have its own report."""
-        self.folder, self.template, self.pages = RUNS / study.name, template, pages
-        self._stages = {stage.name: stage for stage in template.stages if pages or stage.name != "report"}
+        self.folder, self.pages = RUNS / study.name, pages
+        self._steps = {step.stage.name: step for step in steps if pages or step.stage.name != "report"}
         self.jobs: dict[str, Job] = {}
         """Each after the jobs that it reads."""
         self.chains: dict[Trial, list[Job]] = {}
@@ -66,7 +65,7 @@ class Pipeline:
                 self.chains[trial] = self._chain(trial)
 
     def paths(self, trial: Trial) -> Paths:
-        outputs = {name: job.output(name) for job in self.chains[trial] for name in job.stage.outputs}
+        outputs = {name: job.output(name) for job in self.chains[trial] for name in job.stage.folders}
         return Paths(**{name: self.folder / output for name, output in outputs.items()})
 
     def inline_card(self, trial: Trial) -> Path:
@@ -76,27 +75,28 @@ class Pipeline:
         """With folds, it starts with the pool: every clip of every fold, which is decoded once for them all."""
         chain: list[Job] = []
         writers: dict[str, Job] = {}
-        stages = self._stages
+        steps = self._steps
         if trial.params.data.folds:
             whole = replace(trial, params=with_data(trial.params, fold=None, **_NO_BUDGETS))
-            pool = self._job(stages["download"], whole, {})
+            pool = self._job(steps["download"], whole, {})
             if trial.awaits_folds:
                 return [pool]
-            writers["pool"] = self._job(stages["preprocess"], whole, {"corpus": pool})
+            writers["pool"] = self._job(steps["preprocess"], whole, {"corpus": pool})
             chain += [pool, writers["pool"]]
-            stages = stages | {"preprocess": _FOLD_AUDIO}
-        for stage in stages.values():
-            job = self._job(stage, trial, writers)
-            writers |= dict.fromkeys(stage.outputs, job)
+            steps = steps | {"preprocess": _FOLD_AUDIO}
+        for step in steps.values():
+            job = self._job(step, trial, writers)
+            writers |= dict.fromkeys(step.stage.folders, job)
             chain.append(job)
         return chain
 
-    def _job(self, stage: Stage, trial: Trial, writers: dict[str, Job]) -> Job:
-        keys = {*stage.params, *VARIABLE.findall(" ".join([stage.command, *stage.named]))}
+    def _job(self, step: Step, trial: Trial, writers: dict[str, Job]) -> Job:
+        stage = step.stage
+        keys = {*stage.settings, *VARIABLE.findall(" ".join([step.command, *step.own_files]))}
         # Leaving defaults out keeps the names when a release adds a setting.
         chosen = dotted(trial.params.model_dump(exclude_defaults=True))
         watched = {key: value for key, value in chosen.items() if key in keys or key.partition(".")[0] in keys}
-        sources = {folder: writers[folder] for folder, _ in stage.inputs}
+        sources = {folder: writers[folder] for folder, _ in step.inputs}
         unique = digest(watched, sorted(job.name for job in sources.values()))[:10]
         slug = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(_describing(stage, trial)))[:40].strip("-")
         name = f"{stage.name}/{slug or 'row'}-{unique}"
@@ -104,7 +104,7 @@ class Pipeline:
             params = trial.params
             if trial.corpus.inline:
                 params = params.model_copy(update={"corpus": self.inline_card(trial).as_posix()})
-            self.jobs[name] = Job(stage, name, _label(stage, trial), params, sources)
+            self.jobs[name] = Job(step, name, _label(stage, trial), params, sources)
         return self.jobs[name]
 
 

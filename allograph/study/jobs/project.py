@@ -8,7 +8,6 @@ whole lock file after every stage.
 import json
 import logging
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
@@ -22,11 +21,10 @@ from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
 
 from allograph.core.errors import UserError
 from allograph.core.storage import write_text
-from allograph.project.fingerprints import STAGES as FINGERPRINTED
 from allograph.project.fingerprints import Fingerprints
-from allograph.study.jobs.definitions import FINGERPRINT, code_listing, command, stage_entry
+from allograph.study.jobs.definitions import FINGERPRINT, command, stage_entry
 from allograph.study.jobs.pipeline import RUNS, Job, Pipeline
-from allograph.study.jobs.task import LOG, Task, stage_environment
+from allograph.study.jobs.task import LOG, Task
 
 _CONFIG = """\
 [core]
@@ -43,10 +41,6 @@ class Project:
         self.folder, self._pipeline = pipeline.folder, pipeline
         _update(RUNS / ".gitignore", "*\n")
         _update(self.folder / ".dvc" / "config", _CONFIG.format(_link_type(self.folder)))
-        for refresher in pipeline.template.refreshers:
-            environment = stage_environment(Path.cwd(), os.environ)
-            if subprocess.run(refresher, shell=True, env=environment, check=False).returncode:
-                raise UserError(f"dvc.yaml: `{refresher}` failed. Put that right, then run the study again.")
         self._fingerprints = Fingerprints()
         logging.getLogger("dvc").setLevel(logging.CRITICAL)
         self._repo = Repo(str(self.folder.resolve()))
@@ -82,7 +76,7 @@ class Project:
         if cache := os.environ.get("ALLOGRAPH_CACHE"):
             # A job can resume on another worker only if both keep checkpoints in one place.
             variables["ALLOGRAPH_CACHE"] = cache
-        outputs = [self.folder / job.output(name) for name in job.stage.outputs]
+        outputs = [self.folder / job.output(name) for name in job.stage.folders]
         return Task(Path.cwd(), here, ticket, command(job, self.folder), outputs, variables)
 
     def record(self, job: Job) -> bool:
@@ -96,8 +90,6 @@ class Project:
 
     def _write(self) -> None:
         jobs = self._pipeline.jobs.values()
-        for stage in {job.stage.name: job.stage for job in jobs}.values():
-            _update(self.folder / "code" / f"{stage.name}.txt", code_listing(stage))
         for trial in self._pipeline.chains:
             if trial.corpus.inline:
                 _update(self._pipeline.inline_card(trial), trial.corpus.inline)
@@ -105,8 +97,7 @@ class Project:
             here = self.folder / job.name
             _update(here / "params.yaml", _as_yaml(job.params.model_dump()))
             _update(here / "dvc.yaml", _as_yaml({"stages": {job.stage.name: stage_entry(job, self.folder)}}))
-            if job.stage.name in FINGERPRINTED:
-                self._fingerprints.write(job.stage.name, job.params, here / FINGERPRINT)
+            self._fingerprints.write(job.stage, job.params, here / FINGERPRINT)
 
     @contextmanager
     def _as_target(self, job: Job) -> Iterator[str]:

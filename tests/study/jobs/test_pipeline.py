@@ -1,15 +1,15 @@
 import json
 from collections import Counter
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 import pytest
 import yaml
 
 from allograph.core.errors import UserError
+from allograph.core.stages import STAGES, dvc_yaml
 from allograph.study.jobs import definitions
 from allograph.study.jobs.pipeline import Pipeline
-from allograph.study.jobs.template import STAGES, read_template
-from tests.release.kept import unpack
+from allograph.study.jobs.template import read_steps
 from tests.study.made import study
 from tests.workspace import ROOT
 
@@ -17,7 +17,7 @@ KOREAN = [{"lang": "ko", "script": "hangul"}, {"lang": "ko", "script": "jamo"}]
 
 
 def pipeline(folder, rows, pages=False, **keys):
-    return Pipeline(study(folder, rows, **keys), read_template(ROOT / "dvc.yaml"), pages)
+    return Pipeline(study(folder, rows, **keys), read_steps(ROOT / "dvc.yaml"), pages)
 
 
 def stages(jobs):
@@ -51,27 +51,16 @@ def test_folds_decode_their_audio_once_whatever_the_budget(tmp_path):
     assert stages(pipeline(tmp_path, KOREAN, folds="speakers", budgets=[10, 20]).jobs) == {"download": 1}
 
 
-def test_a_repository_that_installs_the_library_watches_its_version(tmp_path, monkeypatch):
-    monkeypatch.chdir(unpack("repository", tmp_path))
-    template = read_template(Path("dvc.yaml"))
-    assert template.refreshers == []
-    before = definitions.code_listing(template.stages[0])
-    monkeypatch.setattr(definitions, "full_version", lambda: "newer")
-    assert definitions.code_listing(template.stages[0]) != before
-
-
 def test_a_users_own_command_and_dependencies_are_kept(tmp_path):
     defined = yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"]
     defined["train"]["cmd"] = "nice python -m stages.train --note ${model}"
     defined["train"]["deps"] += ["lexicons/${lang}.txt", "stamp"]
-    defined["stamp"] = {"cmd": "date > stamp", "always_changed": True, "outs": [{"stamp": {"cache": False}}]}
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": defined}), encoding="utf-8")
-    made = Pipeline(study(tmp_path, ["de"], models=["my model"]), read_template(tmp_path / "dvc.yaml"))
+    made = Pipeline(study(tmp_path, ["de"], models=["my model"]), read_steps(tmp_path / "dvc.yaml"))
     (train,) = [job for job in made.jobs.values() if job.stage.name == "train"]
     entry = definitions.stage_entry(train, made.folder)
     assert "&& nice python -m stages.train --note 'my model' --params" in entry["cmd"]
-    assert {"../../../../../lexicons/de.txt", "../../code/train.txt", "fingerprint.json"} <= set(entry["deps"])
-    assert made.template.refreshers == ["date > stamp"]
+    assert {"../../../../../lexicons/de.txt", "../../../../../stamp", "fingerprint.json"} <= set(entry["deps"])
 
 
 def test_on_windows_no_command_has_a_single_quote(tmp_path, monkeypatch):
@@ -88,6 +77,6 @@ def test_on_windows_no_command_has_a_single_quote(tmp_path, monkeypatch):
 
 
 def test_a_pipeline_without_one_of_the_stages_is_refused(tmp_path):
-    (tmp_path / "dvc.yaml").write_text("stages: {download: {cmd: x}}", encoding="utf-8")
+    (tmp_path / "dvc.yaml").write_text(dvc_yaml().replace("  convert:", "  spell:"), encoding="utf-8")
     with pytest.raises(UserError, match='no plain stage "convert"'):
-        read_template(tmp_path / "dvc.yaml")
+        read_steps(tmp_path / "dvc.yaml")

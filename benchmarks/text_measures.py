@@ -8,7 +8,7 @@ from pathlib import Path
 from allograph.text.converters.japanese_sounds import hepburn
 from allograph.text.logographicity import logographicity
 from allograph.text.measures import entropy_bits, without_spaces
-from allograph.text.references import reference_writer
+from allograph.text.spelling import Spelling
 
 CODES = {
     **{"Japanese": "ja", "Korean": "ko", "Chinese": "zh-CN", "Thai": "th", "Arabic": "ar", "English": "en"},
@@ -35,7 +35,7 @@ def main() -> None:
             continue
         script = row["script"].partition("+")[0] if row["script"].islower() else "native"
         texts = path.read_text(encoding="utf-8").splitlines()
-        counts = Counter("".join(map(reference_writer(lang, script), texts)))
+        counts = Counter("".join(map(Spelling(lang, script), texts)))
         graphemes = without_spaces(counts)
         cells = [row["lang"], script, len(texts), len(graphemes), row["graphemes"]]
         cells += [f"{entropy_bits(graphemes.values()):.2f}", row["entropy"], f"{entropy_bits(counts.values()):.2f}"]
@@ -43,7 +43,7 @@ def main() -> None:
         cells += ["" if value is None else f"{value:.2f}" for value in values]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
     if (japanese := arguments.text / "ja.txt").exists():
-        kana = "".join(map(reference_writer("ja", "kana"), japanese.read_text(encoding="utf-8").splitlines()))
+        kana = "".join(map(Spelling("ja", "kana"), japanese.read_text(encoding="utf-8").splitlines()))
         counts = Counter(" ".join(hepburn(kana.replace(" ", ""))))
         print(f"\nRomaji with a space after each mora, spaces counted: {entropy_bits(counts.values()):.2f} bits")
 

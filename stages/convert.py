@@ -3,15 +3,15 @@
 from collections import Counter
 
 from allograph.core.console import progress, say, warn
+from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import write_json
 from allograph.corpus.clips import read_clips
 from allograph.settings.run import Run, run_stage
-from allograph.text.measures import by_frequency, listing
-from allograph.text.normalizer import Normalizer
-from allograph.text.references import Reference, script_for, write_references
-from allograph.text.scripts import converter
-from allograph.text.signs import spelling_note, spelling_signs
+from allograph.text.measures import by_frequency, listing, usual_letters
+from allograph.text.references import Reference, write_references
+from allograph.text.signs import choice_of_signs, signs_by_language
+from allograph.text.spelling import Spelling, script_for
 from allograph.text.summary import TextSummary
 
 
@@ -19,12 +19,13 @@ def main(run: Run) -> None:
     lang, script, settings = run.params.lang, run.params.script, run.params.text
     clips = read_clips(run.paths.corpus)
     languages = sorted({clip.lang or lang for clip in clips})
-    normalizers = {code: Normalizer(code, settings) for code in languages}
-    converters = {code: converter(code, script_for(code, script)) for code in languages}
+    spelling = Spelling(lang, script, settings)
+    if signs := signs_by_language(((clip.text, clip.lang) for clip in clips), spelling):
+        raise UserError(choice_of_signs(signs, settings.keep))
     references = []
     for clip in progress(clips, "Converting"):
-        native = normalizers[clip.lang or lang](clip.text)
-        references.append(Reference(clip.id, clip.split, converters[clip.lang or lang](native), native, clip.lang))
+        native = spelling.normalizer(clip.lang)(clip.text)
+        references.append(Reference(clip.id, clip.split, spelling.converter(clip.lang)(native), native, clip.lang))
     write_references(run.paths.text, references)
     transcribed = [reference for reference in references if reference.role != Role.UNLABELLED]
     say(f"Wrote {len(transcribed)} references in {script} script.")
@@ -32,12 +33,8 @@ def main(run: Run) -> None:
     safe_notes = []
     if unfit := [code for code in languages if script_for(code, script) != script]:
         safe_notes.append(f"The script {script} does not apply to {', '.join(unfit)}, whose text stays native.")
-    for code, normalize in normalizers.items():
-        signs = spelling_signs((clip.text for clip in clips if (clip.lang or lang) == code), normalize)
-        if note := spelling_note(signs, settings.keep):
-            safe_notes.append(f"In {code}: {note}" if len(languages) > 1 else note)
     notes = []
-    if left := sum((to_script.unconverted for to_script in converters.values()), Counter()):
+    if left := spelling.unconverted:
         share = left.total() / sum(len(reference.native.replace(" ", "")) for reference in references)
         notes.append(
             f"Characters with no conversion to {script} stay as they are ({left.total()}, {share:.1%} of the text): "
@@ -45,7 +42,8 @@ def main(run: Run) -> None:
         )
     if empty := Counter(reference.split for reference in transcribed if not reference.text):
         notes.append(f"Clips with no text left after normalising keep an empty reference: {listing(empty)}.")
-    summary = TextSummary(unconverted=by_frequency(left), notes=notes, safe_notes=safe_notes)
+    usual = usual_letters(reference.text for reference in references if reference.split == "train")
+    summary = TextSummary(unconverted=by_frequency(left), usual_letters=usual, notes=notes, safe_notes=safe_notes)
     write_json(run.paths.text / "summary.json", summary, version=1)
     for note in (*safe_notes, *notes):
         warn(note)

@@ -12,6 +12,7 @@ Piece = tuple[int, np.ndarray]
 
 LONGEST_SECONDS = 30
 FRAME_SECONDS = 0.01
+POWER_SECONDS = 0.1
 # Lengths below are in frames.
 _FRAME = round(SAMPLE_RATE * FRAME_SECONDS)
 _SMOOTHING = 10
@@ -62,6 +63,17 @@ def stands_out(samples: np.ndarray) -> bool:
     """Whether some sound rises above the rest, as none does in silence, hum or steady noise."""
     loudness = _decibels(samples, 3)
     return bool(loudness.max() > max(_NO_SOUND, loudness.min() + _LEAST_RANGE))
+
+
+def power_profile(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The power of each `POWER_SECONDS` of a recording."""
+    step = round(SAMPLE_RATE * POWER_SECONDS)
+    powers, rest = [np.zeros(0)], np.zeros(0, np.float32)
+    for block in blocks:
+        samples = np.concatenate([rest, block])
+        whole, rest = np.split(samples, [len(samples) // step * step])
+        powers.append(whole.reshape(-1, step).var(axis=1))
+    return np.concatenate(powers)
 
 
 def runs(flags: np.ndarray) -> np.ndarray:

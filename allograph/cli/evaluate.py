@@ -14,11 +14,12 @@ from allograph.core.errors import UserError
 from allograph.core.storage import write_text
 from allograph.core.wording import counted
 from allograph.corpus.gather import Corpus, gather_for_scoring
-from allograph.evaluation.systems import System, Writing, run_system
+from allograph.evaluation.systems import System, common_script, run_system, text_settings
 from allograph.models.devices.device_choice import add_device_argument
 from allograph.reporting.document.markdown import to_markdown
 from allograph.reporting.document.page import is_our_page, to_html
 from allograph.settings.params import read_params
+from allograph.text.spelling import Spelling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"{page} exists, and is not a page that allograph wrote. Give --html another name.")
     params = read_params(arguments.params) if arguments.params else None
     systems = [System.named(name, arguments.written_in) for name in arguments.systems]
-    writing = Writing.for_systems(systems, arguments.lang, arguments.script, params.text if params else None)
+    script = common_script(systems, arguments.lang, arguments.script)
 
     with tempfile.TemporaryDirectory() as temporary:
         folder, settings = Path(temporary), params.data if params else None
@@ -62,14 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
         if corpus.refusal:
             raise UserError(corpus.refusal)
         notes = list(_corpus_notes(corpus))
-        scored = [_score(system, corpus, folder, writing, notes) for system in systems]
+        text = params.text if params else text_settings(systems, corpus.clips, arguments.lang)
+        if text.keep:
+            notes.append(f"These signs are scored as letters: {' '.join(text.keep)}. --params can set text.keep.")
+        spelling = Spelling(arguments.lang, script, text)
+        scored = [_score(system, corpus, folder, spelling, notes) for system in systems]
         names = {source["label"]: source["name"] for source in corpus.summary["sources"] if source["name"]}
         title = f"{arguments.corpus} ({arguments.split})" if arguments.split else str(arguments.corpus)
-        results = SystemsOnCorpus(title, writing.lang, writing.script, scored, names, notes)
+        results = SystemsOnCorpus(title, spelling.lang, spelling.script, scored, names, notes)
         _print(results, arguments.json)
         if page:
             paths = {clip.id: folder / clip.path for clip in corpus.clips}
-            write_text(page, to_html(results.page(), writing.lang, lambda clip: read_audio(paths[clip])))
+            write_text(page, to_html(results.page(), spelling.lang, lambda clip: read_audio(paths[clip])))
             say(f"Wrote {page}. It holds the corpus's audio and text, so keep it out of git if those are private.")
     return 0
 
@@ -82,14 +87,11 @@ def _corpus_notes(corpus: Corpus) -> Iterator[str]:
         yield f"Not scored: {counted(sum(dropped.values()), 'row')} ({reasons}). `allograph check` lists them."
 
 
-def _score(system: System, corpus: Corpus, folder: Path, writing: Writing, notes: list[str]) -> ScoredSystem:
-    rows, missing, unused = run_system(system, corpus, folder, writing)
-    if unused:
-        notes.append(
-            f"Left out: {counted(unused, 'line')} of {system.name} that are repeats, or name no clip that is scored."
-        )
+def _score(system: System, corpus: Corpus, folder: Path, spelling: Spelling, notes: list[str]) -> ScoredSystem:
+    rows, missing, remarks = run_system(system, corpus, folder, spelling)
+    notes += remarks
     calibrated = bool(system.config and system.config.calibration)
-    return ScoredSystem.of(system.name, rows, missing, calibrated, writing.lang, writing.script)
+    return ScoredSystem.of(system.name, rows, missing, calibrated, spelling.lang, spelling.script)
 
 
 def _print(results: SystemsOnCorpus, as_json: bool) -> None:

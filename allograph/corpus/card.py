@@ -1,7 +1,6 @@
 """A card: the small YAML file that says where a corpus is and settles what cannot be recognised."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -82,13 +81,6 @@ class Card(Section):
     @classmethod
     def _a_year_is_a_name(cls, name: object) -> object:
         return str(name) if type(name) is int else name
-
-    @field_validator("weight", *BUDGETS, mode="before")
-    @classmethod
-    def _a_quoted_number_is_a_number(cls, value: object) -> object:
-        if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-            return float(value) if "." in value else int(value)
-        return value
 
     @field_validator("role", mode="before")
     @classmethod

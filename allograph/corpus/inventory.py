@@ -11,8 +11,9 @@ from allograph.corpus.clips import Clip, grouped
 from allograph.corpus.gather import Origin
 from allograph.text.languages import base_language
 from allograph.text.measures import RARE, by_frequency
-from allograph.text.normalizer import Normalizer, TextOptions
-from allograph.text.signs import removed_characters, spelling_note, spelling_signs
+from allograph.text.normalizer import TextOptions
+from allograph.text.signs import choice_of_signs, removed_characters, signs_by_language
+from allograph.text.spelling import Spelling
 
 _LEAST_SHARE_OF_A_SCRIPT = 0.1
 _SLOWEST, _FASTEST = 0.25, 3.0
@@ -60,18 +61,14 @@ def describe_text(clips: Sequence[Clip], origins: Mapping[str, Origin], options:
     texts: dict[str, str] = {}
     removed: Counter[str] = Counter()
     foreign: dict[str, set[str]] = {}
-    signs, warnings, implausible = [], [], []
-    languages = grouped(clips, lambda clip: clip.lang or "")
-    for lang, members in languages.items():
-        normalize = Normalizer(lang, options)
+    implausible, spelling = [], Spelling("", settings=options)
+    for lang, members in grouped(clips, lambda clip: clip.lang or "").items():
+        normalize = spelling.normalizer(lang)
         texts |= {clip.id: "".join(normalize(clip.text).split()) for clip in members}
         removed += removed_characters((clip.text for clip in members), normalize)
         foreign[lang] = _foreign(Counter(c for clip in members for c in texts[clip.id]), lang)
         implausible += _implausible(members, texts, origins)
-        found = spelling_signs((clip.text for clip in members), normalize)
-        signs += [Sign(sign=sign.sign, lang=lang, words=sign.words, example=sign.example) for sign in found]
-        if note := spelling_note(found, options.keep):
-            warnings.append(f"In {lang}: {note}" if len(languages) > 1 else note)
+    found = signs_by_language(((clip.text, clip.lang) for clip in clips), spelling)
 
     characters = Counter(character for text in texts.values() for character in text)
     rare = {character for character, count in characters.items() if count <= RARE}
@@ -90,8 +87,8 @@ def describe_text(clips: Sequence[Clip], origins: Mapping[str, Origin], options:
         not_in_train=sorted(not_in_train),
         places=dict(sorted(places.items())),
         removed=by_frequency(removed),
-        signs=signs,
-        warnings=warnings,
+        signs=[Sign(sign=s.sign, lang=lang, words=s.words, example=s.example) for lang in found for s in found[lang]],
+        warnings=[choice_of_signs(found, options.keep)] if found else [],
         characters_per_second=round(statistics.median(rates), 2) if rates else 0.0,
         implausible=sorted(implausible, key=lambda clip: -clip["characters_per_second"]),
     )

@@ -110,6 +110,7 @@ def _as_audio_alone(source: Source) -> Card:
 
 def _clean(part: Part, card: Card) -> None:
     seen = set()
+    part.cleaner.take_speaker_labels(part.usable if card.transcripts else [])
     for row in part.usable:
         if not card.transcripts:
             row.text = ""

@@ -17,9 +17,8 @@ from allograph.core.roles import Role
 from allograph.core.textfiles import read_lines
 from allograph.decoding.arpa import Arpa, is_arpa, read_arpa
 from allograph.settings.params import Params
-from allograph.text.normalizer import Normalizer
-from allograph.text.references import Reference, reference_writer
-from allograph.text.scripts import converter
+from allograph.text.references import Reference
+from allograph.text.spelling import Spelling
 
 # A shorter sentence turns up inside other text by chance, so it counts only as a whole line.
 TELLTALE_LENGTH = 20
@@ -80,7 +79,7 @@ def extra_text(params: Params, references: Iterable[Reference]) -> ExtraText | A
             f"{setting}: {named} is an ARPA file, which cannot be checked for held-out sentences. "
             "If its text had any of valid or test, the scores that use it are too good."
         )
-        return ArpaFile(path, read_arpa(path), reference_writer(params.lang, params.script, params.text))
+        return ArpaFile(path, read_arpa(path), Spelling(params.lang, params.script, params.text))
     text = _read_text(path, params, [reference.native for reference in references if reference.role.held_out])
     if text.left_out:
         shown = ", ".join(map(str, text.left_out[:5])) + (", ..." if len(text.left_out) > 5 else "")
@@ -99,7 +98,8 @@ def _read_text(path: Path, params: Params, held_out: Iterable[str]) -> ExtraText
     too_large = UserError(f"{path} has more than the limit of {MOST_TEXT_BYTES // 10**6} MB of text. Use a part of it.")
     if path.stat().st_size > MOST_TEXT_BYTES:
         raise too_large
-    normalize, to_script = Normalizer(params.lang, params.text), converter(params.lang, params.script)
+    spelling = Spelling(params.lang, params.script, params.text)
+    normalize, to_script = spelling.normalizer(), spelling.converter()
     # Words recur, so each is normalised once, unless a replacement reaches across a space.
     by_line = any(regex.search(r"\s", old) for old in params.text.replace)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
-from allograph.corpus.reading.marks import WELL_KNOWN
+from allograph.text.marks import WELL_KNOWN
 from allograph.text.scripts import converter
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from allograph.core.errors import UserError
 from allograph.core.storage import read_json, write_json
 from allograph.settings.text import TextSettings
 from allograph.text.normalizer import Normalizer
-from allograph.text.references import script_for
 from allograph.text.scripts import converter, inverse
+from allograph.text.spelling import script_for
 from allograph.text.vocabulary import Vocabulary
 
 CONFIG = "allograph.json"

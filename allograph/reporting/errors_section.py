@@ -16,20 +16,31 @@ from allograph.reporting.document.blocks import (
 from allograph.reporting.figures import errors_figure
 from allograph.reporting.wording import ABSENT, character, duration, number, span
 from allograph.scoring.clips import final_text
-from allograph.scoring.diff import align, confusions
+from allograph.scoring.diff import WordError, align, confusions
 from allograph.scoring.evaluated import Split
 
 SPEAKERS_SHOWN = 12
 CONFUSIONS_SHOWN = 12
 LONGEST_NAME = 24
+_WORD_ERRORS: dict[WordError, str] = {
+    "space": "Only a space is misplaced",
+    "diacritic": "Only a tone mark or diacritic differs",
+    "foreign": "It has a letter that is unusual or absent in training",
+    "misheard": "It is misheard or missed",
+    "inserted": "Nobody said it",
+}
 
 
-def errors_section(split: Split, figure_name: str, heading: str) -> Iterator[Block | Private]:
+def errors_section(
+    split: Split, figure_name: str, heading: str, usual_letters: str | None = None
+) -> Iterator[Block | Private]:
     if "cer" not in split.scores:
         return
     speakers = by_speaker(split)
     yield Heading(heading)
     yield Figure(figure_name, "CER by clip length and by speaker", errors_figure(split, speakers))
+
+    yield from _wrong_words(split, usual_letters)
 
     yield Heading("By clip length", 3)
     yield Table(
@@ -57,6 +68,20 @@ def errors_section(split: Split, figure_name: str, heading: str) -> Iterator[Blo
 
     note = "Transcripts and names are only in report.html, which stays out of git. `report.transcripts` governs that."
     yield Private([*_confusions(split), *_examples(split)], instead=[Paragraph(note)])
+
+
+def _wrong_words(split: Split, usual_letters: str | None) -> Iterator[Block]:
+    found = split.wrong_words(usual_letters)
+    if not found:
+        return
+    kinds = [kind for kind in _WORD_ERRORS if usual_letters or kind != "foreign"]
+    yield Heading("Wrong words", 3)
+    yield Table(
+        ["What is wrong", "Words", "Share"],
+        [[_WORD_ERRORS[kind], f"{found[kind]:,}", f"{found[kind] / found.total():.0%}"] for kind in kinds],
+    )
+    unusual = " Unusual letters are the rarest, which make up 2% of the training text, as in names and borrowed words."
+    yield Paragraph(f"Each word counts once, in the first row that fits it.{unusual if usual_letters else ''}")
 
 
 def _cut(name: str) -> str:

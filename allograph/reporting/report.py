@@ -40,7 +40,7 @@ def _parts(results: Results) -> Iterator[Block | Private]:
     yield from decoder_section(results.model)
     for place, split in enumerate(results.final_splits, 1):
         figure_name = "errors.png" if place == 1 else f"errors-{place}.png"
-        yield from errors_section(split, figure_name, f"Errors on {split.name}")
+        yield from errors_section(split, figure_name, f"Errors on {split.name}", results.text.get("usual_letters"))
     yield from confidence_section(splits, fitted=bool(results.model.calibration))
     yield from training_section(results)
     yield from data_section(results)

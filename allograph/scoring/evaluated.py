@@ -1,5 +1,6 @@
 """What the evaluate stage wrote, as the report and a study read it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import cast
 
 from allograph.core.storage import read_json, read_jsonl
 from allograph.scoring.blank import blank_output
-from allograph.scoring.clips import Prediction, by_split, edits_by_metric
+from allograph.scoring.clips import Prediction, by_split, edits_by_metric, final_text
+from allograph.scoring.diff import WordError, wrong_words
 from allograph.scoring.rates import Edits
 from allograph.scoring.summary import Scores, leading
 
@@ -30,6 +32,10 @@ class Split:
     @property
     def final_edits(self) -> list[Edits]:
         return self.edits[self.final_metric]
+
+    def wrong_words(self, usual_letters: str | None = None) -> Counter[WordError]:
+        """The wrong words of the final transcripts, by kind."""
+        return wrong_words(((row["reference"], final_text(row)) for row in self.rows), usual_letters)
 
 
 @dataclass(frozen=True)

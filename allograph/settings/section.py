@@ -1,10 +1,11 @@
 """The base of every group of settings and every card, and the wording of their errors."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from allograph.core.errors import UserError
 
@@ -15,6 +16,24 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _a_quoted_number_is_a_number(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            if (numbers := _unquoted(value)) == value:
+                raise
+            return validate(numbers)
+
+
+def _unquoted(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_unquoted, value))
+    if not isinstance(value, str) or not re.fullmatch(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", value):
+        return value
+    return int(value) if value.strip().lstrip("+-").isdecimal() else float(value)
 
 
 S = TypeVar("S", bound=Section)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 RARE = 3
 """A grapheme seen at most this often is rare."""
 SHOWN = 12
+# The rarest letters, which together make up this share of the text, are unusual.
+_UNUSUAL_SHARE = 0.02
 
 
 def without_spaces(counts: Mapping[str, int]) -> Counter[str]:
@@ -19,6 +21,17 @@ def entropy_bits(counts: Iterable[int]) -> float:
     seen = sorted(count for count in counts if count)
     total = sum(seen)
     return math.fsum(count / total * math.log2(total / count) for count in seen)
+
+
+def usual_letters(texts: Iterable[str]) -> str:
+    """The commonest letters, without their marks, down to those that only borrowed words and names tend to have."""
+    counts = Counter(letter for text in texts for letter in unicodedata.normalize("NFD", text) if letter.isalpha())
+    usual, left = [], counts.total()
+    for letter, count in by_frequency(counts).items():
+        if left > _UNUSUAL_SHARE * counts.total():
+            usual.append(letter)
+        left -= count
+    return "".join(sorted(usual))
 
 
 def by_frequency(counts: Mapping[str, int]) -> dict[str, int]:

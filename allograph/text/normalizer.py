@@ -40,6 +40,7 @@ class Normalizer:
     """Lower case, no punctuation and NFC, unless `options` says otherwise. docs/scripts.md lists the rules."""
 
     def __init__(self, lang: str, options: TextOptions | None = None) -> None:
+        self.lang = lang
         self._dotless_i = base_language(lang) in _DOTLESS_I_LANGUAGES
         self._keep_case = bool(options and options.keep_case)
         self._keep_punctuation = bool(options and options.keep_punctuation)

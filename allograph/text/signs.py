@@ -1,17 +1,22 @@
 """What normalising takes from a corpus, and which of those signs look like letters of its orthography."""
 
 import json
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import regex
 
+from allograph.text.languages import base_language
 from allograph.text.normalizer import Normalizer
+from allograph.text.spelling import Spelling
 
 _LEAST_SHARE_OF_WORDS = 0.005
 # Abbreviations, addresses and a forgotten space put these inside words in any language.
 _ORDINARY_SIGNS, _LEAST_SHARE_IF_ORDINARY = ".,;/&_", 0.05
+# In these languages an apostrophe at a word's edge marks a possessive, an elision or a quotation, and is no letter.
+_NO_APOSTROPHE_LETTER = "en de nl af fr it es pt ca ro sv da no nb nn fi et cs sk pl hu hr sl sr ru el tr id"
 
 _LETTER = r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}\p{Tibetan}ー]]"
 # Dashes, brackets, quotation marks and a script's own stops are meant to divide words.
@@ -47,6 +52,8 @@ def spelling_signs(texts: Iterable[str], normalize: Normalizer) -> list[Spelling
         words.update(sign for sign, _ in found)
         transcripts.update({sign for sign, _ in found})
         examples = dict(reversed(found)) | examples
+    if base_language(normalize.lang) in _NO_APOSTROPHE_LETTER.split():
+        del words["'"]
     return [
         SpellingSign(sign, count, transcripts[sign], examples[sign])
         for sign, count in words.most_common()
@@ -54,15 +61,31 @@ def spelling_signs(texts: Iterable[str], normalize: Normalizer) -> list[Spelling
     ]
 
 
-def spelling_note(signs: Sequence[SpellingSign], keep: str = "") -> str | None:
-    """A warning with the setting that keeps them. `keep` is that setting now. It quotes no word of the corpus."""
-    if not signs:
-        return None
+def signs_by_language(texts: Iterable[tuple[str, str | None]], spelling: Spelling) -> dict[str, list[SpellingSign]]:
+    """For texts with their languages. A language in which no sign looks like a letter is left out."""
+    languages: dict[str, list[str]] = {}
+    for text, lang in texts:
+        languages.setdefault(lang or spelling.lang, []).append(text)
+    found = {lang: spelling_signs(own, spelling.normalizer(lang)) for lang, own in sorted(languages.items())}
+    return {lang: signs for lang, signs in found.items() if signs}
+
+
+def keep_option(signs: Iterable[str], keep: str = "") -> str:
+    """The -S option that adds these signs to `keep`, the present value of text.keep, quoted for DVC and the shell."""
+    kept = "".join(dict.fromkeys([*keep, *signs]))
+    return "-S " + shlex.quote(f"text.keep={json.dumps(kept, ensure_ascii=False)}")
+
+
+def choice_of_signs(found: Mapping[str, Sequence[SpellingSign]], keep: str = "") -> str:
+    """The message that asks whether these signs are letters. It quotes no word of the corpus."""
+    signs = [sign for own in found.values() for sign in own]
     listed = ", ".join(f'"{sign.sign}" in {sign.words:,} words' for sign in signs)
-    setting = json.dumps(keep + "".join(sign.sign for sign in signs), ensure_ascii=False)
+    option = keep_option((sign.sign for sign in signs), keep)
+    spaces = json.dumps({sign.sign: " " for sign in signs}, ensure_ascii=False)
     return (
-        f"Normalising removes signs that often stand inside or at the start of words, and splits the words there: "
-        f"{listed}. If they are part of the spelling, set text.keep to {setting} in params.yaml."
+        f"In {', '.join(found)}, some punctuation stands inside or at the start of words, as letters do: {listed}. "
+        f"Training waits for your choice. If it is spelling, add {option}. If it only divides words, set text.replace "
+        f"to {spaces}."
     )
 
 

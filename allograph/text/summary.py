@@ -7,6 +7,7 @@ class TextSummary(TypedDict):
     """data/text/summary.json"""
 
     unconverted: dict[str, int]
+    usual_letters: NotRequired[str]
     notes: list[str]
     """These may quote the corpus."""
     safe_notes: NotRequired[list[str]]

@@ -66,7 +66,7 @@ def test_what_normalising_removes_is_shown_and_the_text_settings_apply(tmp_path,
     write(path, path.read_text(encoding="utf-8").replace("sentence", "ó:nen [noise],"))
     main(["check", str(path), "--lang", "moh"])
     page = " ".join(capsys.readouterr().out.split())
-    for part in ("removed by normalising: , (4) : (4)", "[noise] (4)", 'text.keep to ":"', "(1): manifest.tsv, line 5"):
+    for part in ("removed by normalising: , (4) : (4)", "[noise] (4)", 'text.keep=":"', "(1): manifest.tsv, line 5"):
         assert part in page
     params = write(tmp_path / "params.yaml", "text: {keep: ':'}")
     main(["check", str(path), "--lang", "moh", "--params", str(params), "--json"])

@@ -137,3 +137,61 @@ def test_a_probe_scores_as_its_printed_transcripts_do_and_beats_the_published_mo
     assert (scores["clips"], scores["cer"], scores["fingerprint"]) == (10, printed["cer"], printed["fingerprint"])
     assert scores["cer"] < 0.2 < scores["second"]["cer"]
     assert scores["comparison"]["verdict"] == "worse"
+
+
+def timed(*segments):
+    """Each segment is its start, its end and its words, as `word`, or `word@middle` where the word has times."""
+
+    def word(entry):
+        text, _, time = entry.partition("@")
+        return {"word": text} | ({"start": float(time) - 0.1, "end": float(time) + 0.1} if time else {})
+
+    listed = [{"start": a, "end": b, "text": text, "words": list(map(word, text.split()))} for a, b, text in segments]
+    return [write_lines([json.dumps({"path": "corpus/long.wav", "text": "", "segments": listed})])]
+
+
+def write_long(*rows):
+    write_corpus([f"long.wav\t{row}" for row in rows], "path\ttext\tstart\tend")
+
+
+def test_marks_and_labels_are_removed_from_transcripts_as_from_references(evaluate):
+    lines = [f'"{n}.wav"\t"[SPEAKER_00]: [noise] {text} ""[BLANK_AUDIO]"""' for n, text in enumerate(TEXTS)]
+    assert evaluate([write_lines(lines)])["cer"] == 0
+
+
+def test_signs_that_the_corpus_uses_as_letters_are_scored(evaluate):
+    write_corpus(["a.wav\t!xoo !ama", "b.wav\t!kung ta"])
+    system = write_lines(["a.wav\txoo ama", "b.wav\tkung ta"])
+    assert evaluate([system], corpus="corpus/manifest.tsv", lang="nmn")["deletions"] == 3
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        [(0, 3, "the@0.3 boat@1.2 came@1.8 late@2.6"), (1, 2, "oh@1.3 really@1.7")],
+        [(0, 3, "the@0.3 boat@1.2 oh@1.3 really@1.7 came@1.8 late@2.6")],
+    ],
+)
+def test_a_word_in_overlapping_clips_is_scored_once(evaluate, segments):
+    write_long("the boat came late\t0\t3", "oh really\t1\t2")
+    scores = evaluate(timed(*segments), corpus="corpus/manifest.tsv")
+    assert scores["wer"] == 0
+    assert "2 clips overlap" in scores["notes"][0]
+
+
+@pytest.mark.parametrize("text", ["one@0.2 two@0.8 12 fish@2.5", "one two 12 fish@2.5", "one two 12 fish"])
+def test_a_word_without_times_lies_between_its_neighbours(evaluate, text):
+    write_long("one two\t0\t1", "12 fish\t1\t3")
+    assert evaluate(timed((0, 3, text)), corpus="corpus/manifest.tsv")["wer"] == 0
+
+
+def test_words_between_clips_are_insertions_in_silence_and_counted_in_a_note_on_sound(evaluate):
+    write_long("one\t0\t1", "two\t2\t3")
+    system = timed((0, 3, "one@0.5 [music@1.3 playing]@1.4 thanks@1.5 two@2.5"))
+    scores = evaluate(system, corpus="corpus/manifest.tsv")
+    assert scores["wer"] == 0
+    assert scores["notes"][0].startswith("Not scored: 1 word")
+    samples, rate = soundfile.read("corpus/long.wav")
+    samples[rate : 2 * rate] = 0
+    soundfile.write("corpus/long.wav", samples, rate)
+    assert evaluate(system, corpus="corpus/manifest.tsv")["wer"] == 0.5

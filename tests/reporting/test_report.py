@@ -216,3 +216,10 @@ def test_final_scores_are_called_the_untrained_ones_only_where_they_are(untraine
     page = (write_report(tmp_path, rows, train=train) / "report.md").read_text()
     assert ("the final scores are that model's" in page) == same
     assert ("only by how it is decoded" in page) != same
+
+
+def test_wrong_words_are_counted_by_kind(tmp_path):
+    rows = predictions([("wasi man", "wasiman"), ("doktor wasi", "tuktur wasi"), ("mámá", "mama")])
+    page = text(write_report(tmp_path, rows, text={"usual_letters": "aimnsw"}))
+    for row in ("misplaced | 2 | 50%", "differs | 1 | 25%", "in training | 1 | 25%", "missed | 0 | 0%"):
+        assert row in page

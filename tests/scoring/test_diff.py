@@ -1,10 +1,12 @@
 import unicodedata
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from allograph.scoring.diff import align, columns, confusions, readable
+from allograph.scoring.diff import align, columns, confusions, readable, wrong_words
 from allograph.scoring.rates import clip_edits
+from allograph.text.measures import usual_letters
 
 TEXTS = st.text("ab \u0301กิकि्\u1100\u1161\u11a8我س", max_size=12)
 
@@ -43,3 +45,23 @@ def test_alignment_loses_nothing_and_confusions_are_the_edits_of_cer(reference, 
 
 def test_confusions_come_most_frequent_first():
     assert confusions([("aab", "xx"), ("c", "c")])[0] == (("a", "x"), 2)
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "kinds"),
+    [
+        ("ari mama", "ari mama", {}),
+        ("ari wasiman rin", "ari wasi man rin", {"space": 1}),
+        ("ari wasi man rin", "ari wasiman lin", {"space": 2, "misheard": 1}),
+        ("mámá rin ma3", "mama rin ma1", {"diacritic": 2}),
+        ("ari doktor rin", "ari tuktur", {"foreign": 1, "misheard": 1}),
+        ("ari rin", "ari mama mama rin", {"inserted": 2}),
+        ("कि", "का", {"foreign": 1}),
+    ],
+)
+def test_each_wrong_word_has_one_kind(reference, hypothesis, kinds):
+    assert wrong_words([(reference, hypothesis)], "aimnrsw") == kinds
+
+
+def test_the_letters_that_few_training_words_have_are_unusual():
+    assert usual_letters(["mámá wasi"] * 20 + ["do"]) == "aimsw"

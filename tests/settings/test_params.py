@@ -57,3 +57,8 @@ def test_settings_that_are_gone_still_open_and_a_chosen_value_is_not_passed_over
     assert capsys.readouterr().err == ""
     assert Params(evaluate={"lm_weight": 0.9}) == Params()
     assert "evaluate.lm_weight is no longer a setting" in capsys.readouterr().err
+
+
+def test_a_quoted_number_is_a_number_only_where_one_is_wanted():
+    params = Params.model_validate({"seed": "3", "corpus": "2019", "train": {"lr": "3e-3"}})
+    assert (params.seed, params.corpus, params.train.lr) == (3, "2019", 0.003)

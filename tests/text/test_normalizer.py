@@ -1,4 +1,5 @@
 import json
+import shlex
 import unicodedata
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from allograph.settings.section import checked
 from allograph.settings.text import TextSettings
 from allograph.text.languages import base_language
 from allograph.text.normalizer import Normalizer
-from allograph.text.signs import removed_characters, spelling_note, spelling_signs
+from allograph.text.signs import keep_option, removed_characters, spelling_signs
 
 VECTORS = Path(__file__).parents[1] / "vectors" / "normalize.jsonl"
 CASES = [json.loads(line) for line in VECTORS.read_bytes().splitlines()]
@@ -144,7 +145,7 @@ def test_signs_that_stand_in_words_are_found_with_the_setting_that_keeps_them(te
     found = spelling_signs(texts, Normalizer("xx"))
     assert sorted(sign.sign for sign in found) == sorted(signs)
     if signs:
-        keep = json.loads(spelling_note(found, "-").split("text.keep to ")[1].split()[0])
+        keep = json.loads(shlex.split(keep_option([sign.sign for sign in found], "-"))[1].removeprefix("text.keep="))
         assert sorted(keep) == sorted("-" + signs)
         assert not spelling_signs(texts, Normalizer("xx", TextSettings(keep=keep)))
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import allograph
 from allograph.core.errors import UserError
 from allograph.text.espeak import voice_for
-from allograph.text.references import reference_writer
 from allograph.text.scripts import ANY, SCRIPTS, check_script, converter, inverse
+from allograph.text.spelling import Spelling
 
 # Whichever test comes first spends seconds loading a converter's dictionaries.
 pytestmark = pytest.mark.slow
@@ -97,7 +97,7 @@ def test_what_cannot_be_converted_stays_and_is_counted(lang, script):
 @given(text=st.text() | st.text("ーッャあ々中一万0嗯ๆเ่ก์마ьъя' \0\ud800", max_size=12))
 def test_any_output_of_a_recogniser_can_be_converted(lang, script, text):
     assert bool(installed_converter(lang, script)(text).split()) == bool(text.split()) or set(text) & set("ьъฯ")
-    written = reference_writer(lang, script)(text)
+    written = Spelling(lang, script)(text)
     assert written == " ".join(written.split())
     assert allograph.convert("", lang, script) == ""
 

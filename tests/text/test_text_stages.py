@@ -22,8 +22,8 @@ def run_both(folder, rows, **params):
 def test_convert_keeps_the_native_text_and_reports_what_it_left(tmp_path, capsys):
     paths = run_both(tmp_path, [("train", "Кара, TV!"), ("test", "х")], lang="tt", script="latin", text={"remove": "х"})
     assert list(read_references(paths.text).values()) == [
-        Reference("0", "train", "qara tv", "кара tv"),
-        Reference("1", "test", "", ""),
+        Reference("0", "train", "qara tv", "кара tv", ""),
+        Reference("1", "test", "", "", ""),
     ]
     summary = read_json(paths.text / "summary.json", version=1)
     assert summary["unconverted"] == {"t": 1, "v": 1}
@@ -68,8 +68,13 @@ def test_each_row_is_written_in_its_own_language_and_unlabelled_ones_are_passed_
     assert "jamo does not apply to en, tr" in printed and "empty reference" not in printed
 
 
-def test_convert_names_a_sign_that_splits_words_with_the_setting_that_keeps_it(tmp_path):
-    rows = [("train", "ó:nen ká:ke"), ("test", "té:ni")]
-    (note,) = read_json(run_both(tmp_path, rows, lang="moh").text / "summary.json")["safe_notes"]
-    assert 'text.keep to ":"' in note
-    assert not read_json(run_both(tmp_path, rows, lang="moh", text={"keep": ":"}).text / "summary.json")["safe_notes"]
+def test_convert_stops_at_signs_that_look_like_letters_until_the_user_has_chosen(tmp_path):
+    rows = [("train", "ka:ta !xoo"), ("test", "!a ta:ka")]
+    with pytest.raises(UserError, match=r"""add -S 'text\.keep=":!"'"""):
+        run_both(tmp_path, rows, lang="nmn")
+    for text, expected in [({"keep": ":!"}, "ka:ta !xoo"), ({"replace": {":": " ", "!": " "}}, "ka ta xoo")]:
+        assert read_references(run_both(tmp_path, rows, lang="nmn", text=text).text)["0"].text == expected
+
+
+def test_an_english_possessive_is_no_letter(tmp_path):
+    assert run_both(tmp_path, [("train", "the boys' and girls' school"), ("test", "a")], lang="en")

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import regex
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card
-from allograph.corpus.reading.marks import BRACKETED, WELL_KNOWN
+from allograph.corpus.rows import Row
+from allograph.text.marks import BRACKETED, WELL_KNOWN, SpeakerLabels, blanked
 
 _PUNCTUATION_TAGS = {"comma": ",", "period": ".", "questionmark": "?", "exclamationpoint": "!"}
 _PATTERN_SECONDS = 2
@@ -79,6 +80,7 @@ class Cleaner:
         self._remove = [_pattern(source, "remove") for source in card.marks.remove]
         if card.cleanup != "none":
             self._remove.append(WELL_KNOWN)
+        self._finds_labels = card.cleanup != "none"
         self._keep = [_pattern(source, "keep") for source in card.marks.keep]
         self.removed: Counter[str] = Counter()
         """Each mark as it was typed. These are the user's words, so `notes` gives only their number."""
@@ -96,6 +98,24 @@ class Cleaner:
         text = " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
         self.bracketed.update(found for found in BRACKETED.findall(text) if not _spans(self._keep, found))
         return " ".join(text.split())
+
+    def take_speaker_labels(self, rows: Sequence[Row]) -> None:
+        """Take names such as `MAN:` out of the texts. A row with one name, and no speaker yet, is that speaker's."""
+        labels = SpeakerLabels((row.text for row in rows), any(row.is_segment or "\n" in row.text for row in rows))
+        for row in rows:
+            if found := self._labels(row.text, labels):
+                self.removed.update(row.text[start:end].strip() for start, end in found)
+                is_whole_turn = len(set(found.values())) == 1 and not row.text[: min(found)[0]].strip()
+                row.speaker = row.speaker or (found[min(found)] if is_whole_turn else None)
+                row.text = blanked(row.text, found)
+
+    def spoken(self, text: str, labels: SpeakerLabels) -> str:
+        """Another system's transcript, with spaces in the place of what the references would have lost."""
+        return blanked(text, [*self._marks(text), *self._labels(text, labels)])
+
+    def _labels(self, text: str, labels: SpeakerLabels) -> dict[tuple[int, int], str]:
+        found = labels.find(text) if self._finds_labels else ()
+        return {span: name for span, name in found if not _spans(self._keep, text[slice(*span)])}
 
     def notes(self) -> list[str]:
         notes = []

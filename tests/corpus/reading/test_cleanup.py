@@ -7,6 +7,7 @@ from allograph.core.errors import UserError
 from allograph.core.storage import read_jsonl
 from allograph.corpus.card import Card, Marks
 from allograph.corpus.reading.cleanup import Cleaner
+from allograph.corpus.rows import Row
 
 VECTORS = list(read_jsonl(Path(__file__).parents[2] / "vectors/corpora.jsonl"))
 
@@ -94,3 +95,33 @@ def test_marks_go_after_a_corpus_own_mark_up():
 def test_a_pattern_that_is_no_regular_expression_says_how_to_write_it():
     with pytest.raises(UserError, match=r"marks.remove.*write '\\\?\\\?'"):
         Cleaner(Card(marks=Marks(remove=["??"])))
+
+
+def labelled(texts, start=None):
+    rows = [Row("a.srt", 1, None, "a.wav", text, start=start) for text in texts]
+    cleaner = Cleaner(Card())
+    cleaner.take_speaker_labels(rows)
+    return [(row.speaker, cleaner(row.text)) for row in rows]
+
+
+def test_a_speakers_label_is_no_spoken_word():
+    texts = ["MAN: The boat.", "[SPEAKER_00]: We ate.", ">> DR. LEE (on radio): Rain.", "- ANN: Hi. - BOB: Bye."]
+    assert labelled(texts, start=0) == [
+        ("MAN", "The boat."),
+        ("SPEAKER_00", "We ate."),
+        ("DR. LEE", "Rain."),
+        (None, "Hi. Bye."),
+    ]
+    assert labelled(["Anna: one", "Jiří: two", "Anna: three"]) == [("Anna", "one"), ("Jiří", "two"), ("Anna", "three")]
+
+
+@pytest.mark.parametrize(
+    ("texts", "start"),
+    [
+        (["He said: go.", "Note: it rained.", "At 10:30 we left.", "SHE SAID: NO"], 0),
+        (["NATO: a history", "It rained."], None),
+        (["Ka: ta:ma", "Ó: nen", "Ka: ke"], 0),
+    ],
+)
+def test_a_colon_in_a_spoken_sentence_is_harmless(texts, start):
+    assert labelled(texts, start) == [(None, text) for text in texts]

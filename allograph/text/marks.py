@@ -1,6 +1,8 @@
-"""Transcribers' marks and programs' codes, which are not words that anyone said."""
+"""Text that nobody spoke: transcribers' marks, programs' codes and speakers' labels."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import regex
 
@@ -40,3 +42,43 @@ WELL_KNOWN = regex.compile(
     regex.IGNORECASE,
 )
 BRACKETED = re.compile(r"\[[^\[\]]{1,60}\]|\{[^{}]{1,60}\}|<[^<>]{1,60}>")
+
+_NAME = r"\p{Lu}[\p{L}\p{M}\d_.'’-]{0,30}(?: [\p{Lu}\d#][\p{L}\p{M}\d_.'’-]{0,30}){0,2}|\p{Lo}[\p{Lo}\p{M}]{0,11}"
+# At the start of a line or of a sentence: `MAN:`, `>> Anna (on the radio):`, `- [SPEAKER_00]:` or `[Speaker 1]`.
+_LABEL = regex.compile(
+    r"(?m)(?:^|(?<=[\p{Sentence_Terminal}…] ))[ \t]*(?:>>+ ?|[-–—] ?)?"
+    r"(?:[\[(](?P<bracketed>[^\[\]()\n]{1,40})[\])][:：]|[\[(](?P<bracketed>(?i:speaker|spk)[ _-]?\w{1,3})[\])]|"
+    rf"(?P<name>{_NAME})(?: ?\([^()\n]{{1,30}}\))?(?: ?:(?=\s|$)|：))"
+)
+_NUMBERED = regex.compile(r"(?i)(?:speaker|spk)(?:[ _-]?\d+|[ _-][a-z])")
+_COLON_AS_A_LETTER = regex.compile(r"[\p{L}\p{M}]:\p{L}")
+_LEAST_SHARE_OF_LINES = 0.3
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """The text with spaces in the place of these stretches, so that every other character stays where it was."""
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = " " * (end - start)
+    return "".join(characters)
+
+
+class SpeakerLabels:
+    """Tells a speaker's name before a turn from a spoken word before a colon, by looking at the whole transcript."""
+
+    def __init__(self, texts: Iterable[str], is_running: bool) -> None:
+        """In running text, such as subtitles, a name in capitals is a label even once. In read sentences it is not."""
+        self._is_running = is_running
+        lines = [line for text in texts for line in text.splitlines() if line.strip()]
+        with_colons = [line for line in lines if ":" in line or "：" in line]
+        names = Counter(found["name"] for found in map(_LABEL.match, with_colons) if found and found["name"])
+        is_dialogue = names.total() >= max(_LEAST_SHARE_OF_LINES * len(lines), 1.5 * len(names)) and len(names) > 1
+        self._names = set(names) if is_dialogue and not any(map(_COLON_AS_A_LETTER.search, with_colons)) else set()
+
+    def find(self, text: str) -> Iterator[tuple[tuple[int, int], str]]:
+        """Where each label stands, and the name in it."""
+        for found in _LABEL.finditer(text) if not set(":：[(").isdisjoint(text) else ():
+            name = found["name"] or found["bracketed"]
+            in_capitals = self._is_running and len(name) > 1 and name.isupper() and not text[found.end() :].isupper()
+            if found["bracketed"] or in_capitals or name in self._names or _NUMBERED.fullmatch(name):
+                yield found.span(), name.strip()

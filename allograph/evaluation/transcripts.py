@@ -309,7 +309,7 @@ def _choices(word: Word, starts: np.ndarray, ends: np.ndarray) -> list[int | Non
         return distance, abs(starts[clip] - first) + abs(ends[clip] - last)
 
     near.sort(key=unlikeliness)
-    return near if near and not unlikeliness(near[0])[0] else [None, *near]
+    return [*near] if near and not unlikeliness(near[0])[0] else [None, *near]
 
 
 def _best_owners(words: Sequence[str], choices: Sequence[list[int | None]], texts: Sequence[str]) -> list[int | None]:

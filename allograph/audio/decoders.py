@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import soundfile
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import av
 
 BLOCK = 1 << 16
+SEVERAL_TRACKS = "several audio tracks, of which the default one was read"
 
 _FOR_LIBSNDFILE = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS")
 _FIRST_OGG_PAGE = b"OggS\0\x02"
@@ -41,6 +42,8 @@ _LARGEST_MP3_CLIP = 2_000_000
 _LARGEST_MP3_FRAME = 2_881
 # FFmpeg guesses the length of these, and finds its feet again after bytes that are not audio.
 _STREAMS = ("mp3", "aac", "ac3", "amr", "mpeg", "mpegts")
+# Some recorders count their last buffer or two without writing them.
+_LOST_BUFFER_SECONDS = 0.1
 _SAMPLE_EXACT = ("aiff", "au", "nistsphere", "flac", "wav")
 
 Blocks = Iterator[tuple[np.ndarray, int]]
@@ -56,7 +59,7 @@ class AudioError(UserError):
         self.cause = cause
 
 
-def decoded(path: Path) -> Blocks:
+def decoded(path: Path, mended: set[str]) -> Blocks:
     head = read_head(path)
     if head.startswith(b"OggS") and _is_cut_ogg(path):
         raise _truncated(path)
@@ -68,7 +71,24 @@ def decoded(path: Path) -> Blocks:
             if _is_plain(path, sound):
                 yield from _with_libsndfile(path, sound)
                 return
-    yield from _with_ffmpeg(path)
+    yield from _with_ffmpeg(path, mended)
+
+
+class Header(NamedTuple):
+    """What a file says of itself, which is known without decoding it and may be wrong."""
+
+    seconds: float
+    channels: int
+
+
+def read_header(path: Path) -> Header:
+    sound = open_with_libsndfile(path) if read_head(path).startswith(_FOR_LIBSNDFILE) else None
+    if sound is not None:
+        with sound:
+            if _is_plain(path, sound):
+                return Header(sound.frames / sound.samplerate, sound.channels)
+    with _opened(path) as container:
+        return Header((container.duration or 0) / 1e6, _track(container).channels)
 
 
 def read_head(path: Path) -> bytes:
@@ -111,7 +131,7 @@ def _with_libsndfile(path: Path, sound: soundfile.SoundFile) -> Blocks:
             yield block, sound.samplerate
     except soundfile.SoundFileError:
         raise _truncated(path) from None
-    if frames < sound.frames - sound.samplerate // 10:
+    if _lacks_sound(frames / sound.samplerate, sound.frames / sound.samplerate):
         raise _truncated(path)
 
 
@@ -125,7 +145,7 @@ def _opened(path: Path) -> Iterator["av.container.InputContainer"]:
         with path.open("rb") as file, av.open(file, "r", options=options, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise AudioError(path, "unreadable audio", "has no audio track. Export it again with its sound.")
-            if container.streams.audio[0].codec_context is None:
+            if _track(container).codec_context is None:
                 raise _unreadable(path)
             is_open = True
             yield container
@@ -133,10 +153,20 @@ def _opened(path: Path) -> Iterator["av.container.InputContainer"]:
         raise _truncated(path) if is_open else _unreadable(path) from None
 
 
-def _with_ffmpeg(path: Path) -> Blocks:
+def _track(container: "av.container.InputContainer") -> "av.AudioStream":
+    """The one that a player would choose: the first that is marked as the default, or else the first."""
+    import av
+
+    tracks = container.streams.audio
+    return next((track for track in tracks if track.disposition & av.stream.Disposition.default), tracks[0])
+
+
+def _with_ffmpeg(path: Path, mended: set[str]) -> Blocks:
     import av
 
     with _opened(path) as container:
+        if len(container.streams.audio) > 1:
+            mended.add(SEVERAL_TRACKS)
         tally = _Tally(container)
         frames = _frames(container, tally)
         first = next(frames, None)
@@ -157,7 +187,7 @@ def _with_ffmpeg(path: Path) -> Blocks:
 def _frames(container: "av.container.InputContainer", tally: "_Tally") -> Iterator["av.AudioFrame"]:
     import av
 
-    stream = container.streams.audio[0]
+    stream = _track(container)
     for packet in container.demux() if container.format.name.startswith("matroska") else container.demux(stream):
         tally.add(packet)
         if packet.stream is not stream:
@@ -202,7 +232,10 @@ def _is_cut_wav(sound: soundfile.SoundFile, size: int) -> bool:
         if found := re.search(rf"^ *{chunk} : (\d+)\b", sound.extra_info, re.MULTILINE):
             declared = int(found[1])
             # Some writers count the header in the length, so it is compared with the whole file.
-            return declared > size and not any(declared in lengths for lengths in _UNKNOWN_LENGTHS)
+            if declared <= size or any(declared in lengths for lengths in _UNKNOWN_LENGTHS):
+                return False
+            seconds = sound.frames / sound.samplerate
+            return not seconds or _lacks_sound(seconds, seconds * declared / size)
     return False
 
 
@@ -224,7 +257,7 @@ class _Tally:
 
     def __init__(self, container: "av.container.InputContainer") -> None:
         self._container = container
-        self._stream = container.streams.audio[0]
+        self._stream = _track(container)
         self._format = container.format.name
         self.seconds = 0.0
         """Of audio, as decoded."""
@@ -254,9 +287,9 @@ class _Tally:
             # Only the whole file has a length, and its picture may outlast its sound.
             return _is_short(self._reached, (self._container.duration or 0) / 1e6)
         if self._format in _SAMPLE_EXACT:
-            return self.seconds < self._declared() - 0.01
+            return _lacks_sound(self.seconds, self._declared())
         if self._format == "caf" and self._stream.codec_context.name.startswith("pcm"):
-            return self.seconds < self._stream.frames / self._stream.rate - 0.01
+            return _lacks_sound(self.seconds, self._stream.frames / self._stream.rate)
         return self._format.startswith(("mov", "wv", "ape")) and _is_short(self.seconds, self._declared())
 
     def _declared(self) -> float:
@@ -276,5 +309,11 @@ class _Tally:
         return ends_in_a_frame and size < _LARGEST_MP3_CLIP
 
 
+def _lacks_sound(seconds: float, declared: float) -> bool:
+    """For formats that count their samples."""
+    return seconds < declared - min(_LOST_BUFFER_SECONDS, declared / 5)
+
+
 def _is_short(seconds: float, declared: float) -> bool:
+    """For formats whose length is only near that of their sound."""
     return seconds < 0.99 * declared - 0.25

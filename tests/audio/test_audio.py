@@ -6,7 +6,16 @@ import pytest
 import soundfile
 
 from allograph.audio import files
-from allograph.audio.files import CANCELLING, INTEGER_SCALE, AudioError, is_nearly_silent, read_audio, stream_audio
+from allograph.audio.decoders import SEVERAL_TRACKS
+from allograph.audio.files import (
+    CANCELLING,
+    INTEGER_SCALE,
+    AudioError,
+    is_nearly_silent,
+    own_channels,
+    read_audio,
+    stream_audio,
+)
 from tests.corpus.kit import encode, pitch, tone, write, write_tone, write_two_channels
 from tests.mutations import mutations
 
@@ -54,6 +63,45 @@ def test_a_file_cut_off_part_way_is_refused(tmp_path, name):
     content = MAKERS[name](tmp_path / name).read_bytes()
     cut = write(tmp_path / name, content[: len(content) * 5 // 7])
     assert reason(cut) == ("unreadable audio" if name == "a.m4a" else "truncated audio")
+
+
+@pytest.mark.parametrize("name", ["8k.wav", "24bit.wav", "float.wav", "large.wav", "a.w64", "a.aiff", "a.sph", "a.caf"])
+def test_a_header_may_overstate_by_a_recorders_buffer_but_not_by_a_word(tmp_path, name):
+    content = MAKERS[name](tmp_path / name).read_bytes()
+    per_second = len(content) / 3
+    nearly_whole = write(tmp_path / name, content[: -round(0.045 * per_second) - 1])
+    assert len(read_audio(nearly_whole)) == pytest.approx(47_280, abs=100)
+    assert reason(write(tmp_path / name, content[: -round(0.2 * per_second)])) == "truncated audio"
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+@pytest.mark.parametrize("default", [0, 1])
+def test_of_several_tracks_the_default_one_is_read(tmp_path, name, default):
+    with av.open(str(tmp_path / name), "w") as container:
+        tracks = [container.add_stream("aac", rate=48_000, layout="mono") for _ in range(2)]
+        tracks[default].disposition = av.stream.Disposition.default
+        for track, hertz in zip(tracks, (300, 700), strict=True):
+            frame = av.AudioFrame.from_ndarray(tone(1, hertz, 48_000)[None], format="flt", layout="mono")
+            frame.rate, frame.pts = 48_000, 0
+            container.mux([*track.encode(frame), *track.encode(None)])
+    samples, mended = mend(tmp_path / name)
+    assert (pitch(samples), mended) == ((300, 700)[default], {SEVERAL_TRACKS})
+
+
+@pytest.mark.parametrize(
+    ("ann", "bob", "expected"),
+    [
+        ((1, 0.2), (0.2, 1), {"ann": 0, "bob": 1}),
+        ((0.02, 1), (0.1, 0.2), {"ann": 1, "bob": 0}),
+        ((1, 0.9), (0.2, 0.2), {}),
+        ((1, 0), (0.1, 0), {}),
+    ],
+)
+def test_speakers_get_a_channel_only_where_each_has_a_microphone(tmp_path, ann, bob, expected):
+    parts = [np.outer(tone(5, 300), ann), np.outer(tone(5, 700), bob), np.outer(tone(2, 300), ann)]
+    hiss = np.random.default_rng(0).normal(0, 0.0002, (192_000, 2))
+    soundfile.write(tmp_path / "a.wav", np.concatenate(parts) + hiss, 16_000)
+    assert own_channels(tmp_path / "a.wav", {"ann": [(0, 5.5), (10, 11)], "bob": [(4.5, 10)], "cy": []}) == expected
 
 
 def test_each_kind_of_bad_file_has_its_reason(tmp_path):

@@ -16,7 +16,7 @@ class StandInHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}
         self.token = None
-        self.private = False
+        self.private = self.gated = False
         self.unavailable = None
         """A pattern for the addresses that answer 503."""
         self.bytes_sent = 0
@@ -58,6 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             siblings = [{"rfilename": file} for file in files]
             answer = {"id": name, "sha": COMMIT, "private": self.server.private, "siblings": siblings}
+            answer["gated"] = self.server.gated
         return self._send(200, json.dumps(answer).encode(), {})
 
     do_HEAD = do_POST = do_GET

@@ -60,7 +60,8 @@ class Repository:
         self.title, self.name, self.place = card.hub or "", f"hf://datasets/{card.hub}", place
         with plain_hub_errors(place):
             about = HfApi(endpoint=datasets.config.HF_ENDPOINT).dataset_info(self.title, revision=card.revision)
-        self.commit, self.is_public = about.sha, not about.private
+        # A gated set is open only to those who have accepted its terms.
+        self.commit, self.is_public = about.sha, not (about.private or about.gated)
         self.root = f"{self.name}@{self.commit}/"
         self.paths = [sibling.rfilename for sibling in about.siblings or ()]
         self._hub = HfFileSystem(endpoint=datasets.config.HF_ENDPOINT)

@@ -347,11 +347,11 @@ def test_withdrawn_common_voice_points_to_a_release(hub, tmp_path, files):
     assert "HF_TOKEN" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_only_a_set_that_anyone_can_download_is_public(hub, publish, tmp_path, private):
-    card, hub.private = publish(repository()), private
+@pytest.mark.parametrize(("private", "gated"), [(False, False), (True, False), (False, "auto"), (False, "manual")])
+def test_only_a_set_that_anyone_can_download_is_public(hub, publish, tmp_path, private, gated):
+    card, hub.private, hub.gated = publish(repository()), private, gated
     _, listing = open_source(read_card(card), card, "cs", tmp_path)
-    assert (listing.public, any("lab/" in note for note in listing.notes)) == (not private, not private)
+    assert listing.public == any("lab/" in note for note in listing.notes) == (not private and not gated)
 
 
 def test_parquet_rows_that_link_to_one_recording_need_times(tmp_path):

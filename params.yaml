@@ -68,6 +68,7 @@ train:
   vocabulary: new
   attention_dropout: auto
   hidden_dropout: auto
+  feat_proj_dropout: auto
   activation_dropout: auto
   final_dropout: auto
   layerdrop: auto

@@ -82,7 +82,7 @@ def wav2vec2(folder: Path, recipe: Recipe, texts: list[str]) -> dict[str, Any]:
         num_hidden_layers=recipe.layers,
         ctc_loss_reduction="mean",
         ctc_zero_infinity=True,
-        feat_proj_dropout=recipe.hidden_dropout,
+        feat_proj_dropout=recipe.feat_proj_dropout,
         **{name: getattr(recipe, name) for name in ("attention_dropout", "hidden_dropout", "activation_dropout")},
         layerdrop=recipe.layerdrop,
     )

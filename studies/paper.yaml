@@ -19,6 +19,7 @@ settings:
     warmup_steps: 20
     attention_dropout: 0.1
     hidden_dropout: 0.1
+    feat_proj_dropout: 0.0
     layerdrop: 0.1
     mask_time: 0.05
     best_by: cer

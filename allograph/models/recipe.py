@@ -42,6 +42,7 @@ TUNED_WIDTH = {"ctc": 768, "seq2seq": 512}
 SHARED_DEFAULTS: dict[str, Any] = {
     "attention_dropout": 0.0,
     "hidden_dropout": 0.0,
+    "feat_proj_dropout": 0.0,
     "activation_dropout": 0.0,
     "final_dropout": 0.0,
     "layerdrop": 0.0,
@@ -115,6 +116,7 @@ class Recipe:
     head_steps: int
     attention_dropout: float
     hidden_dropout: float
+    feat_proj_dropout: float
     activation_dropout: float
     final_dropout: float
     layerdrop: float

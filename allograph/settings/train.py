@@ -73,6 +73,8 @@ class TrainSettings(Section):
     """Dropout on attention weights (`full`, `lora`)."""
     hidden_dropout: Share | Auto = "auto"
     """Dropout on each block's output."""
+    feat_proj_dropout: Share | Auto = "auto"
+    """Dropout on the front end's projected features in a CTC model (`full`, `lora`)."""
     activation_dropout: Share | Auto = "auto"
     """Dropout inside feed-forward blocks (`full`, `lora`)."""
     final_dropout: Share | Auto = "auto"

@@ -21,6 +21,7 @@ from allograph.text.vocabulary import Vocabulary
 from tests import tiny
 
 CPU = torch.device("cpu")
+DROPOUTS = ["hidden_dropout", "feat_proj_dropout"]
 TEXTS = ["abba cede dd", "ab"]
 
 
@@ -33,6 +34,11 @@ def built(folder, lang="en", **train):
 
 def batch_of(model, texts):
     return collate([model.inputs(tiny.tones(text)).frames for text in texts], [model.labels(text) for text in texts])
+
+
+def test_the_projection_has_its_own_dropout(pretrained):
+    rates = [built(pretrained("xls-r"), **{name: 0.3}).body.feature_projection.dropout.p for name in DROPOUTS]
+    assert rates == [0.0, 0.3]
 
 
 def outputs_and_gradients(module, inputs):

@@ -67,7 +67,7 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
             num_hidden_layers=recipe.layers,
             attention_dropout=recipe.attention_dropout,
             hidden_dropout=recipe.hidden_dropout,
-            feat_proj_dropout=recipe.hidden_dropout,
+            feat_proj_dropout=recipe.feat_proj_dropout,
             activation_dropout=recipe.activation_dropout,
             final_dropout=recipe.final_dropout,
             layerdrop=recipe.layerdrop,

@@ -20,6 +20,7 @@ KINDS = {
     "wavlm": ("WavLMModel", CONV),
     "w2v-bert": ("Wav2Vec2BertModel", {"conv_depthwise_kernel_size": 5}),
     "w2v-bert-adapter": ("Wav2Vec2BertModel", {"conv_depthwise_kernel_size": 5, "add_adapter": True}),
+    "omnilingual": ("OmniASRForCTC", CONV),
     "whisper": ("WhisperForConditionalGeneration", {"num_mel_bins": 80}),
     "whisper-v3": ("WhisperForConditionalGeneration", {"num_mel_bins": 128}),
 }
@@ -36,6 +37,8 @@ def save_tiny_model(kind, folder):
     model_class = getattr(transformers, name)
     if name.startswith("Whisper"):
         return _save_whisper(folder, changes["num_mel_bins"])
+    if name.startswith("Omni"):
+        return _save_omnilingual(folder)
     tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", "A", "B", "C"]
     config = model_class.config_class(**SMALL, **changes, vocab_size=len(tokens))
     model_class(config).save_pretrained(folder)
@@ -49,6 +52,20 @@ def save_tiny_model(kind, folder):
         (folder / "vocab.json").write_text(json.dumps({"eng": ids} if nested else ids))
         tokenizer = transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", target_lang="eng" if nested else None)
         tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _save_omnilingual(folder):
+    import tokenizers
+    import transformers
+
+    ids = {token: id for id, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", " ", *"abcř"])}
+    config = transformers.OmniASRCTCConfig(audio_config=SMALL | CONV, vocab_size=len(ids))
+    transformers.OmniASRForCTC(config).save_pretrained(folder)
+    characters = tokenizers.Tokenizer(tokenizers.models.BPE(ids, [], unk_token="<unk>"))
+    characters.decoder = tokenizers.decoders.Fuse()
+    tokenizer = transformers.ParakeetTokenizer(tokenizer_object=characters, pad_token="<s>", unk_token="<unk>")
+    transformers.OmniASRCTCProcessor(transformers.OmniASRFeatureExtractor(), tokenizer).save_pretrained(folder)
     return folder
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from allograph.models.config import DECODERS, ModelConfig
 from allograph.models.log import TrainingLog
-from allograph.models.pretrained.hub import is_commit
+from allograph.models.pretrained.finding import is_commit
 from allograph.text.languages import base_language
 
 LOCAL = "(local)"
@@ -112,12 +112,19 @@ def _facts(
     yield "Commit checked out at training", _code(commit) if commit else "none"
 
 
-def with_scores(card: str, metrics: Mapping[str, Mapping[str, Any]]) -> str:
-    """The card of the train stage, followed by the evaluate stage's scores."""
-    lines = ["## Scores", "", "CER and WER are those of `allograph transcribe` (`cer_final`, `wer_final`).", ""]
+def without_language_model(card: str) -> str:
+    """Return the card of a copy that has no language model."""
+    row = "| Decoder | greedy CTC. The language model is not published. |"
+    return re.sub(r"(?m)^\| Decoder \|.*$", row, card)
+
+
+def with_scores(card: str, metrics: Mapping[str, Mapping[str, Any]], greedy: bool = False) -> str:
+    """Add the evaluate stage's scores to the train stage's card. `greedy` is for a copy without a language model."""
+    source = "`cer`, `wer`" if greedy else "`cer_final`, `wer_final`"
+    lines = ["## Scores", "", f"CER and WER are those of `allograph transcribe` ({source}).", ""]
     lines += ["| Split | Clips | CER | 95% interval | WER | CER decoded plainly (`cer`) |", "|---|---|---|---|---|---|"]
     for split, scores in metrics.items():
-        cer, wer = ("cer_final", "wer_final") if "cer_final" in scores else ("cer", "wer")
+        cer, wer = ("cer_final", "wer_final") if "cer_final" in scores and not greedy else ("cer", "wer")
         names = cer, f"{cer}_low", f"{cer}_high", wer, "cer"
         rate, low, high, words, plain = (f"{scores[name]:.4f}" if name in scores else "" for name in names)
         lines.append(

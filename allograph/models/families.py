@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from allograph.core.errors import UserError
+from allograph.models.pretrained import omnilingual
 from allograph.models.pretrained.coverage import ctc_can_write, whisper_can_write
 from allograph.models.pretrained.finding import Pretrained
 
@@ -69,7 +70,8 @@ FAMILIES = {
 def family_of(config: dict[str, Any], name: str) -> Family:
     kind = config.get("model_type")
     if kind not in FAMILIES:
-        raise UserError(f'model "{name}" is of type "{kind}". Use one of these types: {", ".join(FAMILIES)}.')
+        types = ", ".join([*FAMILIES, *omnilingual.MODEL_TYPES])
+        raise UserError(f'model "{name}" is of type "{kind}". Use one of these types: {types}.')
     return FAMILIES[kind]
 
 

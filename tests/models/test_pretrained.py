@@ -15,8 +15,7 @@ from safetensors.torch import load_file, save_file
 from allograph.core.errors import UserError
 from allograph.models.config import Spelling, read_config
 from allograph.models.pretrained import coverage, loading
-from allograph.models.pretrained.finding import find_pretrained
-from allograph.models.pretrained.mms import code_for
+from allograph.models.pretrained.finding import adapter_for, find_pretrained
 from allograph.models.saved import open_published
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
@@ -243,8 +242,42 @@ def test_mms_is_scored_and_trained_from_the_languages_adapter(mms, workspace):
 
 def test_an_adapter_is_chosen_by_language_and_script():
     codes = ["cmn-script_simplified", "swh", "srp-script_latin", "srp-script_cyrillic", "ces", "quy"]
-    chosen = [code_for(lang, codes) for lang in ("zh-CN", "sw", "sr", "sr-Latn", "ces", "quy", "und")]
+    chosen = [adapter_for(lang, codes) for lang in ("zh-CN", "sw", "sr", "sr-Latn", "ces", "quy", "und")]
     assert chosen == [codes[0], "swh", codes[3], codes[2], "ces", "quy", None]
+
+
+@pytest.mark.parametrize(("lang", "code"), [("tl", "tgl"), ("fil", "tgl"), ("no", "nob"), ("ms", "zlm"), ("nn", "nno")])
+def test_a_macrolanguage_gets_the_adapter_of_its_standard_form(lang, code):
+    assert adapter_for(lang, ["eng", "nno", "nob", "tgl", "zlm"]) == code
+
+
+def test_an_omnilingual_model_gives_what_its_own_classes_give(pretrained):
+    folder, waveform = pretrained("omnilingual"), tiny.tones("abc de")
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    stock = transformers.AutoModelForCTC.from_pretrained(folder)(**processor(waveform, sampling_rate=16000)).logits[0]
+    model = open_published(find(folder), "cs", TrainSettings(), CPU)
+    (output,) = model.outputs([model.inputs(waveform)], [None])
+    torch.testing.assert_close(torch.from_numpy(output.log_probs), stock.log_softmax(-1), atol=1e-3, rtol=0)
+    assert model.alphabet.decode([5, 0, 5, 4, 8]) == processor.decode([5, 0, 5, 4, 8]) == "aa ř"
+    assert coverage.ctc_can_write(find(folder), "cs", ["řa cab"])
+    assert not coverage.ctc_can_write(find(folder), "ru", ["да"])
+
+
+@pytest.mark.parametrize(
+    ("file", "setting"),
+    [
+        ("generation_config.json", {"language": "German"}),
+        ("generation_config.json", {"language": "<|de|>"}),
+        ("tokenizer_config.json", {"language": "german"}),
+        ("config.json", {"forced_decoder_ids": [[1, 260], [2, 265]]}),
+    ],
+)
+def test_a_fine_tuned_whisper_keeps_its_own_language_token_for_a_language_that_has_none(file, setting, copy):
+    folder = copy("whisper")
+    edit_json(folder / file, **setting)
+    for lang, token in ("qu", "<|de|>"), ("es", "<|es|>"):
+        model = open_published(find(folder), lang, TrainSettings(), CPU)
+        assert model.tokenizer.convert_ids_to_tokens(model.prefix())[1] == token
 
 
 def test_a_ctc_model_with_vocab_json_alone_has_its_own_blank(copy):

@@ -7,8 +7,9 @@ from typing import Any
 
 from allograph.core.console import warn
 from allograph.core.storage import read_json
-from allograph.models.pretrained import mms
-from allograph.models.pretrained.finding import Pretrained
+from allograph.models.folder import has_content
+from allograph.models.pretrained import omnilingual
+from allograph.models.pretrained.finding import Pretrained, default_adapter, mms_vocabularies
 from allograph.text.languages import base_language
 
 # A pretrained alphabet fits a text if it can write this share of it.
@@ -23,20 +24,23 @@ def has_ctc_head(config: dict[str, Any]) -> bool:
 
 def ctc_language(pretrained: Pretrained) -> str | None:
     """Which of MMS's vocabularies the loaded output layer has."""
-    if not mms.vocabularies(pretrained.tokenizer):
+    if not mms_vocabularies(pretrained.tokenizer):
         return None
-    return pretrained.adapter_code or mms.default_code(pretrained.tokenizer)
+    return pretrained.adapter_code or default_adapter(pretrained.tokenizer)
 
 
 def ctc_vocabulary(pretrained: Pretrained) -> dict[str, int]:
+    if pretrained.is_omnilingual:
+        return omnilingual.vocabulary(pretrained.tokenizer)
     vocabulary, code = read_json(pretrained.tokenizer / "vocab.json"), ctc_language(pretrained)
     return vocabulary[code] if code else vocabulary
 
 
 def ctc_can_write(pretrained: Pretrained, lang: str, texts: Sequence[str]) -> bool:
-    if not (has_ctc_head(pretrained.read_config()) and (pretrained.tokenizer / "vocab.json").is_file()):
+    listing = pretrained.tokenizer / ("tokenizer.json" if pretrained.is_omnilingual else "vocab.json")
+    if not (has_ctc_head(pretrained.read_config()) and has_content(listing)):
         return False
-    if len(mms.vocabularies(pretrained.tokenizer)) > 1 and not pretrained.adapter_code:
+    if len(mms_vocabularies(pretrained.tokenizer)) > 1 and not pretrained.adapter_code:
         return False
     known = {token.lower() for token in ctc_vocabulary(pretrained)}
     characters = "".join("".join(texts).lower().split())
@@ -53,7 +57,7 @@ def whisper_can_write(pretrained: Pretrained, lang: str, texts: Sequence[str]) -
 def has_whisper_tokenizer(pretrained: Pretrained) -> bool:
     """Without these files transformers still makes a tokenizer, which decodes everything to nothing."""
     forms = ["tokenizer.json"], ["vocab.json", "merges.txt"]
-    return any(all((pretrained.tokenizer / name).is_file() for name in names) for names in forms)
+    return any(all(has_content(pretrained.tokenizer / name) for name in names) for names in forms)
 
 
 def whisper_code(lang: str) -> str:
@@ -81,6 +85,17 @@ def whisper_rules(pretrained: Pretrained) -> dict[str, Any]:
         tasks = {task: ids.get(f"<|{task}|>") for task in ("transcribe", "translate")}
         rules |= {"is_multilingual": True, "lang_to_id": languages, "task_to_id": tasks}
     return rules
+
+
+def whisper_own_language(pretrained: Pretrained) -> str | None:
+    """Return the language that a fine-tuned Whisper was set to write, as a code or an English name such as `czech`."""
+    generation = _optional_json(pretrained.weights / "generation_config.json")
+    tokens = {id: token for token, id in whisper_rules(pretrained).get("lang_to_id", {}).items()}
+    forced = dict(generation.get("forced_decoder_ids") or pretrained.read_config().get("forced_decoder_ids") or [])
+    named = _optional_json(pretrained.tokenizer / "tokenizer_config.json").get("language")
+    # Fine-tuning scripts often set only the tokenizer, and leave the published model's forced English.
+    language = generation.get("language") or named or tokens.get(forced.get(1))
+    return language.strip("<|>").lower() if isinstance(language, str) else None
 
 
 def _added_tokens(folder: Path) -> dict[str, int]:

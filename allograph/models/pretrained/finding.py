@@ -1,6 +1,9 @@
 """Find a pretrained model's files, on the Hub or in a folder, and name exactly which version they are."""
 
+import contextlib
 import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +12,10 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.storage import digest, file_digest, read_json
-from allograph.models.pretrained import mms
-from allograph.models.pretrained.hub import download, is_commit
+from allograph.models.folder import is_probe
+from allograph.models.pretrained import omnilingual
 from allograph.settings.train import TrainSettings
+from allograph.text.languages import base_language, subtags
 
 PINNED = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
@@ -33,6 +37,9 @@ _WEIGHT_FILES = [
 # A path that starts in one of these is no Hub id, whether or not it exists.
 _OWN_FOLDERS = ("data", "models", "recordings")
 _LFS_POINTER = b"version https://git-lfs"
+_CHINESE_FORMS = {"hans": "simplified", "hant": "traditional"}
+# MMS names one language of a macrolanguage, or the macrolanguage, where CLDR's aliases do not join the two.
+_SAME_LANGUAGE = {"tl": "fil", "no": "nb", "zlm": "ms", "pbt": "ps", "fuv": "ff"}
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,16 @@ class Pretrained:
     def of_folder(cls, folder: Path, name: str = "", revision: str = "") -> "Pretrained":
         return cls(name or str(folder), revision, revision, folder, folder, folder, folder)
 
+    @property
+    def is_omnilingual(self) -> bool:
+        return read_json(self.config / "config.json").get("model_type") in omnilingual.MODEL_TYPES
+
     def read_config(self) -> dict[str, Any]:
         config = read_json(self.config / "config.json")
+        if config.get("model_type") in omnilingual.MODEL_TYPES:
+            config = omnilingual.wav2vec2_config(config)
+        elif config.get("model_type") == "omniasr":
+            raise UserError(f'"{self.name}" is an Omnilingual LLM model. Use one of the CTC models, `omniasr-ctc-*`.')
         for names in (("model_type",), ("hidden_size", "d_model"), ("num_hidden_layers", "encoder_layers")):
             if not any(isinstance(config.get(name), str | int) for name in names):
                 raise UserError(
@@ -96,17 +111,53 @@ def find_pretrained(
     return _with_adapter(pretrained, lang) if lang else pretrained
 
 
+def mms_vocabularies(folder: Path) -> dict[str, dict[str, int]]:
+    """MMS has a vocabulary and an adapter for each language, under codes such as `ces` and `srp-script_latin`.
+
+    Any other model has none.
+    """
+    found = read_json(folder / "vocab.json") if (folder / "vocab.json").is_file() else {}
+    return found if all(isinstance(entry, dict) for entry in found.values()) else {}
+
+
+def default_adapter(folder: Path) -> str:
+    """The language whose adapter and output layer are in the model's main weights."""
+    path, codes = folder / "tokenizer_config.json", list(mms_vocabularies(folder))
+    named = read_json(path).get("target_lang") if path.is_file() else None
+    return next(code for code in (named, "eng", *codes) if code in codes)
+
+
+def adapter_for(lang: str, codes: Iterable[str]) -> str | None:
+    """Where a language has several, the one in the script that `lang` names, or else in its usual script."""
+    fitting = [code for code in codes if _language(code.partition("-")[0]) == _language(lang)]
+    if len(fitting) < 2:
+        return next(iter(fitting), None)
+    from babel.core import get_global
+    from fontTools.unicodedata import script_name
+
+    own, *rest = subtags(lang)
+    usual = get_global("likely_subtags").get(base_language(lang), "")
+    script = next((tag for tag in [*rest, *subtags(usual)] if len(tag) == 4), "")
+    wanted = {*rest, _CHINESE_FORMS.get(script) or script_name(script.title(), "").lower()}
+    return max(fitting, key=lambda code: (subtags(code)[0] == own, len(wanted & set(subtags(code))), -len(code)))
+
+
+def _language(code: str) -> str:
+    language = base_language(code)
+    return _SAME_LANGUAGE.get(language, language)
+
+
 def _with_adapter(pretrained: Pretrained, lang: str) -> Pretrained:
-    codes = mms.vocabularies(pretrained.tokenizer)
+    codes = mms_vocabularies(pretrained.tokenizer)
     if not codes or not pretrained.read_config().get("adapter_attn_dim"):
         return pretrained
-    default, code = mms.default_code(pretrained.tokenizer), mms.code_for(lang, codes)
+    default, code = default_adapter(pretrained.tokenizer), adapter_for(lang, codes)
     if code is None:
         say(f'{pretrained.name} has no adapter for "{lang}", so it keeps that of "{default}".')
         return pretrained
     if code == default:
         return replace(pretrained, adapter_code=code)
-    names = mms.adapter_files(code)
+    names = [f"adapter.{code}.safetensors", f"adapter.{code}.bin"]
 
     def adapter(folder: Path) -> Path | None:
         return next((folder / name for name in names if (folder / name).is_file()), None)
@@ -162,7 +213,7 @@ def _locate(source: str, setting: str, weights: bool, revision: str | None = Non
 
 
 def _folder_digest(folder: Path, place: str, weights: bool) -> str:
-    if weights and (folder / "probe.json").is_file():
+    if weights and is_probe(folder):
         raise UserError(f"{place} is a probe of allograph's. To train it further, name it in train.start_from instead.")
     if weights and not _weights(folder):
         raise UserError(
@@ -182,3 +233,49 @@ def _refuse_pointers(files: list[Path], place: str) -> None:
                     f"{place}: {path.name} is only a Git LFS pointer to the real file. Install git-lfs and run "
                     "`git lfs pull` in that folder, or name the model by its Hub id."
                 )
+
+
+def download(
+    name: str, revision: str | None, place: str, choices: Sequence[list[str]], complete: Callable[[Path], bool]
+) -> Path:
+    """Fetch one choice of files after another until the folder is `complete`. `place` begins any message."""
+    from huggingface_hub import errors, snapshot_download, utils
+
+    def fetch(offline: bool) -> Iterator[Path]:
+        for patterns in choices:
+            with contextlib.suppress(OSError) if offline else contextlib.nullcontext():
+                yield Path(
+                    snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=offline)
+                )
+
+    cached = next(filter(complete, fetch(offline=True)), None)
+    # A commit never changes, so a copy of it needs no network.
+    if cached and is_commit(revision or ""):
+        return cached
+    if not cached:
+        say(f"Downloading {name} from the Hugging Face Hub")
+    if cached or not sys.stderr.isatty():
+        utils.disable_progress_bars()
+    try:
+        for folder in fetch(offline=False):
+            if complete(folder):
+                break
+        return folder
+    except errors.GatedRepoError:
+        raise UserError(f"{place} is gated. Accept its terms on huggingface.co, then set HF_TOKEN.") from None
+    except errors.RevisionNotFoundError:
+        raise UserError(f'{place} has no revision "{revision}". Use a branch, tag or commit that it has.') from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise UserError(f"{place} is neither a folder nor on the Hub. Check it; if private, set HF_TOKEN.") from None
+    except Exception as error:
+        if getattr(error, "errno", None) or isinstance(error, UserError):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise UserError(
+            f"{place} is not a folder here and could not be downloaded ({cause}). Check the "
+            "name, the network and HF_TOKEN, or download it elsewhere and give its folder."
+        ) from None
+
+
+def is_commit(revision: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{40}", revision))

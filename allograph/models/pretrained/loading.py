@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from allograph.audio.files import SAMPLE_RATE
 from allograph.core.errors import UserError
 from allograph.decoding.alphabet import Alphabet
-from allograph.models.pretrained import coverage
+from allograph.models.pretrained import coverage, omnilingual
 from allograph.models.pretrained.finding import Pretrained
 
 # Its filter banks are standardised over the clip, which takes a few frames.
@@ -58,7 +58,10 @@ def _without_load_report() -> Iterator[None]:
 
 def load_config(pretrained: Pretrained, **changes: Any) -> Any:
     with reading(pretrained, "configuration"):
-        config = transformers.AutoConfig.from_pretrained(pretrained.config, trust_remote_code=False)
+        if pretrained.is_omnilingual:
+            config = transformers.AutoConfig.for_model(**pretrained.read_config())
+        else:
+            config = transformers.AutoConfig.from_pretrained(pretrained.config, trust_remote_code=False)
     # Older models were published with this on, and train.gradient_checkpointing is what decides.
     vars(config).pop("gradient_checkpointing", None)
     config.update(changes)
@@ -72,13 +75,20 @@ def load_feature_extractor(pretrained: Pretrained) -> Any:
         )
     if extractor.sampling_rate != SAMPLE_RATE:
         raise UserError(f'"{pretrained.name}" takes {extractor.sampling_rate} Hz audio. Use a 16 kHz model.')
+    if pretrained.is_omnilingual:
+        return transformers.Wav2Vec2FeatureExtractor(do_normalize=extractor.do_normalize, return_attention_mask=True)
     return extractor
 
 
 def load_network(kind: Any, pretrained: Pretrained, config: Any, dtype: torch.dtype | str = torch.float32) -> Any:
     with reading(pretrained, "weights"), _without_load_report():
+        source: dict[str, Any] = {"pretrained_model_name_or_path": pretrained.weights}
+        if pretrained.is_omnilingual:
+            kind = transformers.Wav2Vec2Model if kind is transformers.AutoModel else transformers.Wav2Vec2ForCTC
+            weights = omnilingual.wav2vec2_weights(pretrained.weights)
+            source = {"pretrained_model_name_or_path": None, "state_dict": weights}
         network, found = kind.from_pretrained(
-            pretrained.weights,
+            **source,
             config=config,
             dtype=dtype,
             ignore_mismatched_sizes=True,
@@ -135,6 +145,10 @@ def published_alphabet(pretrained: Pretrained, network: Any) -> Alphabet:
     """The rows of a published CTC output layer."""
     way_out = "Set train.tokenizer_from to a model that has its vocab.json."
     with reading(pretrained, "tokenizer", way_out):
+        if pretrained.is_omnilingual:
+            named = {id: token for token, id in coverage.ctc_vocabulary(pretrained).items()}
+            tokens = tuple(named.get(id, f"<unused{id}>") for id in range(network.lm_head.out_features))
+            return Alphabet(tokens, network.config.pad_token_id, " " if " " in tokens else "▁")
         code = coverage.ctc_language(pretrained)
         tokenizer = transformers.Wav2Vec2CTCTokenizer.from_pretrained(pretrained.tokenizer, target_lang=code)
     listed, rows = coverage.ctc_vocabulary(pretrained), network.lm_head.out_features

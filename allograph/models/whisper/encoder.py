@@ -86,7 +86,7 @@ class FrozenWhisper(FrozenEncoder):
 
     @classmethod
     def save_whole(cls, pretrained: Pretrained, folder: Path) -> None:
-        TunedWhisper(pretrained, loading.load_config(pretrained), "en", None, "auto").save(folder)
+        TunedWhisper(pretrained, loading.load_config(pretrained), "und", None, "auto").save(folder)
 
     def _encode(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
         mels = [loading.log_mel(self.extractor, waveform) for waveform in waveforms]

@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import shutil
 import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from allograph.cli.check_page import Advice, Facts, Suspect, page
 from allograph.core.errors import UserError
@@ -18,7 +20,7 @@ from allograph.corpus.rows import storable
 from allograph.corpus.splitting.selection import OVER_BUDGET
 from allograph.inference.harvest import harvest
 from allograph.models.devices.device_choice import add_device_argument
-from allograph.models.recommendation import recommend
+from allograph.models.recommendation import Speech, recommend
 from allograph.settings.params import Params, read_params
 from allograph.text.measures import by_frequency
 
@@ -83,12 +85,17 @@ def _advice(corpus: Corpus, paths: Sequence[Path], lang: str) -> Advice | None:
     held_out = sum(clip.seconds for clip in corpus.clips if clip.role.held_out)
     if corpus.refusal or not train:
         return None
-    command, minutes, reason = recommend(lang, paths[0].as_posix() if len(paths) == 1 else _CARD, train, held_out)
+    found = recommend(
+        lang, paths[0].as_posix() if len(paths) == 1 else _CARD, Speech(train, held_out, len(corpus.clips))
+    )
+    reason = found.reason
     if len(paths) > 1:
         reason += f" First list these paths under `sources` in {_CARD} (see docs/sources.md)."
     if any(clip.role == Role.UNLABELLED for clip in corpus.clips):
         reason += " Learning from the unlabelled audio will add to the time."
-    return Advice(command=storable(command), minutes=minutes, reason=reason)
+    if found.disk_gb > (free := shutil.disk_usage(".").free / 1e9):
+        reason += f" This disk has only {free:,.0f} GB free: make room, or lower ALLOGRAPH_CACHE_GB."
+    return cast(Advice, found._replace(command=storable(found.command), reason=reason)._asdict())
 
 
 def _suspects(model: Path, corpus: Corpus, folder: Path) -> list[Suspect]:

@@ -33,8 +33,11 @@ class Suspect(TypedDict):
 
 class Advice(TypedDict):
     command: str
-    minutes: int
     reason: str
+    device: str
+    minutes: int
+    memory_gb: float
+    disk_gb: float
 
 
 class Facts(CorpusSummary, Inventory):
@@ -78,7 +81,8 @@ def _lines(facts: Facts, dropped: Sequence[Row]) -> Iterator[str]:
         yield from _suspects(facts["suspects"])
     if advice := facts["recommendation"]:
         yield from ("", *_wrapped(f"Recommended: {advice['reason']}", ""))
-        yield f"This should take about {_time(advice['minutes'])} on this machine's processor:"
+        needs = f"{advice['memory_gb']:g} GB of memory and {advice['disk_gb']:g} GB of disk"
+        yield from _wrapped(f"Expect about {_time(advice['minutes'])} on {advice['device']}, with {needs}:", "")
         yield f"  {advice['command']}"
 
 

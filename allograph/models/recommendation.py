@@ -1,61 +1,175 @@
-"""Which model to train on this language, this much speech and this machine, and about how long that takes."""
+"""Which model to train on this language, this much speech and this machine, and about what that takes."""
 
 import math
 import os
 import shlex
+import shutil
 from typing import NamedTuple
 
 import psutil
 
+from allograph.core.cache import size_limit
+from allograph.models import recipe
 from allograph.models.whisper.languages import knows_well
+from allograph.settings.overrides import override
 
 LONGEST_WAIT_MINUTES = 240
 # More cores than this add little to the small matrices of a probe's training.
 MOST_USEFUL_CORES = 6
+# The 16-bit audio, and DVC's copy of it.
+AUDIO_GB_PER_HOUR = 0.25
+INDEX_GB_PER_CLIP = 2e-6
+FRAMES_PER_SECOND = 50
+# What a GPU is taken to sustain, and the least that a step takes on one. Neither has been measured.
+GPU_FLOPS, GPU_STEP_SECONDS = 50e12, 0.03
+
+
+class Speech(NamedTuple):
+    train_seconds: float
+    held_out_seconds: float
+    clips: int
+
+
+class Gpu(NamedTuple):
+    name: str
+    memory: float
 
 
 class Recommendation(NamedTuple):
     command: str
-    minutes: int
     reason: str
+    device: str
+    minutes: int
+    memory_gb: float
+    """The host's."""
+    disk_gb: float
 
 
 class _Option(NamedTuple):
-    """Costs are in seconds of one core. docs/figures.md has the runs that they come from."""
+    """Times are in seconds of one core, for a probe. docs/figures.md has the runs that they come from."""
 
     model: str
-    gigabytes: float
+    weights: float
+    feature_channels: int
+    """How many numbers the cache holds for each frame."""
+    memory_gb: float
     fixed: float
-    per_training_second: float
-    per_held_out_second: float
+    encoding: float
+    training: float
+    held_out: float
+    """These three are for each second of speech."""
     reason: str
 
 
 _KNOWN = (
-    _Option("openai/whisper-large-v3-turbo", 8, 100, 0.9, 1.3, "Whisper knows this language, and this size does best"),
-    _Option("openai/whisper-base", 3, 40, 0.16, 0.35, "Whisper knows this language"),
+    _Option("openai/whisper-large-v3-turbo", 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, "Whisper knows this language"),
+    _Option("openai/whisper-base", 74e6, 512, 3, 40, 0.04, 0.12, 0.35, "Whisper knows this language"),
 )
 _UNKNOWN = (
-    _Option("facebook/w2v-bert-2.0", 8, 90, 1.8, 0.55, "Whisper knows little or none of this language"),
-    _Option("openai/whisper-base", 3, 40, 0.55, 0.1, "Its top layers are tuned for a language that it does not know"),
+    _Option("facebook/w2v-bert-2.0", 580e6, 2048, 8, 90, 0.5, 1.3, 0.55, "Whisper knows little of this language"),
+    _Option("openai/whisper-base", 74e6, 1024, 3, 40, 0.04, 0.51, 0.1, "Its top layers are tuned for a new language"),
 )
+_PROBE = recipe.SHARED_DEFAULTS | recipe.DEFAULTS["probe", "ctc"]
 
 
-def recommend(lang: str, corpus: str, train_seconds: float, held_out_seconds: float) -> Recommendation:
-    cores = min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, MOST_USEFUL_CORES)
-
-    def minutes(option: _Option) -> int:
-        work = option.per_training_second * train_seconds + option.per_held_out_second * held_out_seconds
-        return math.ceil((option.fixed + work / cores**0.85) / 60)
-
+def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
     best, small = _KNOWN if knows_well(lang) else _UNKNOWN
-    chosen, reason = best, f"{best.reason}."
+    settings: dict[str, str | int] = {"lang": lang, "corpus": corpus, "model": best.model}
+    if gpu := find_gpu():
+        return _on_gpu(best, speech, gpu, settings)
+
+    chosen, reason = best, f"{best.reason}, and this model does best."
     # A machine that is sold as having 8 GB reports a little less.
-    if psutil.virtual_memory().total < 0.9 * best.gigabytes * 2**30:
-        chosen, reason = small, f"{small.reason}. {best.model} needs a machine with {best.gigabytes:g} GB of memory."
-    elif minutes(best) > LONGEST_WAIT_MINUTES:
-        hours = round(minutes(best) / 60)
-        chosen, reason = small, f"{small.reason}. {best.model} would take about {hours} hours without a GPU."
-    settings = (f"lang={lang}", f"corpus={corpus}", f"model={chosen.model}")
-    command = shlex.join(["dvc", "exp", "run", *(part for setting in settings for part in ("-S", setting))])
-    return Recommendation(command, minutes(chosen), reason)
+    if psutil.virtual_memory().total < 0.9 * best.memory_gb * 2**30:
+        chosen, reason = small, f"{small.reason}. {best.model} needs a machine with {best.memory_gb:g} GB of memory."
+    elif (minutes := _cpu_minutes(best, speech)) > LONGEST_WAIT_MINUTES:
+        chosen, reason = small, f"{small.reason}. {best.model} would take about {minutes / 60:,.0f} hours here."
+    settings["model"], whole, part = chosen.model, speech, speech
+    while _cpu_minutes(chosen, part) > LONGEST_WAIT_MINUTES and part.train_seconds > 3600:
+        hours = math.floor(0.8 * part.train_seconds / 3600) or 1
+        part = Speech(hours * 3600, min(part.held_out_seconds, 3600), round(part.clips * 0.8))
+        settings |= {"data.train_seconds": hours * 3600, "data.valid_seconds": 1800, "data.test_seconds": 1800}
+    if part != whole:
+        reason = (
+            f"Train on a GPU: with one, `allograph check` recommends {best.model} for all "
+            f"{whole.train_seconds / 3600:,.0f} hours. Here even {chosen.model} would take about "
+            f"{_cpu_minutes(chosen, whole) / 60:,.0f} hours, so this command tries it on a sample."
+        )
+    disk = _probe_disk_gb(chosen, part)
+    return _recommendation(settings, reason, "this machine's processor", _cpu_minutes(chosen, part), chosen, part, disk)
+
+
+def find_gpu() -> Gpu | None:
+    """The one that training would use. torch takes seconds to load, so it is asked only where a driver is installed."""
+    if not any(map(shutil.which, ("nvidia-smi", "rocm-smi", "xpu-smi"))):
+        return None
+    import torch
+
+    from allograph.models.devices.hardware import best_device, memory_of
+
+    device = best_device()
+    if device.type not in ("cuda", "xpu"):
+        return None
+    return Gpu(getattr(torch, device.type).get_device_name(device), memory_of(device))
+
+
+def _cpu_minutes(option: _Option, speech: Speech) -> float:
+    epochs = recipe.epochs_for(_PROBE["epochs"], speech.train_seconds / 3600)
+    per_second = option.encoding * _encodings(option, speech, epochs) + option.training * epochs / _PROBE["epochs"]
+    work = per_second * speech.train_seconds + option.held_out * speech.held_out_seconds
+    cores = min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, MOST_USEFUL_CORES)
+    return (option.fixed + work / cores**0.85) / 60
+
+
+def _on_gpu(option: _Option, speech: Speech, gpu: Gpu, settings: dict[str, str | int]) -> Recommendation:
+    hours = speech.train_seconds / 3600
+    forward = 2 * option.weights * FRAMES_PER_SECOND / GPU_FLOPS
+    if hours < recipe.HOURS_FOR_FINE_TUNING:
+        epochs = recipe.epochs_for(_PROBE["epochs"], hours)
+        steps = epochs * min(speech.train_seconds / _PROBE["batch_seconds"], speech.clips)
+        seconds = forward * speech.train_seconds * _encodings(option, speech, epochs) + steps * GPU_STEP_SECONDS
+        reason, disk = f"{option.reason}, and this model does best.", _probe_disk_gb(option, speech)
+    else:
+        objective = "seq2seq" if option in _KNOWN else "ctc"
+        epochs = recipe.epochs_for(recipe.EPOCHS_ON_ACCELERATOR[objective], hours, recipe.MANY_HOURS)
+        # The backward pass costs two forward ones.
+        seconds = 3 * forward * epochs * speech.train_seconds
+        whole = recipe.fits_whole(option.weights, gpu.memory)
+        how = "whole" if whole else f"with LoRA, to fit in {gpu.memory / 2**30:.0f} GB"
+        reason = f"{option.reason}. With {hours:,.0f} hours and a GPU, this model is fine-tuned {how}."
+        checkpoints = 28 * option.weights if whole else 0
+        disk = (checkpoints + min(size_limit(), 32_000 * speech.train_seconds)) / 1e9
+    # Searching for the best transcript stays on the host.
+    seconds += option.fixed + 0.05 * speech.held_out_seconds
+    return _recommendation(settings, reason, f"the {gpu.name}, by arithmetic", seconds / 60, option, speech, disk)
+
+
+def _feature_bytes(option: _Option, speech: Speech) -> float:
+    return 4 * FRAMES_PER_SECOND * option.feature_channels * (speech.train_seconds + speech.held_out_seconds)
+
+
+def _encodings(option: _Option, speech: Speech, epochs: int) -> float:
+    """How often a clip is encoded, on average. Those that the cache has no room for are encoded at each epoch."""
+    return 1 + (epochs - 1) * max(0.0, 1 - size_limit() / _feature_bytes(option, speech))
+
+
+def _probe_disk_gb(option: _Option, speech: Speech) -> float:
+    return min(size_limit(), _feature_bytes(option, speech)) / 1e9
+
+
+def _recommendation(
+    settings: dict[str, str | int],
+    reason: str,
+    device: str,
+    minutes: float,
+    option: _Option,
+    speech: Speech,
+    cache_gb: float,
+) -> Recommendation:
+    words = [word for key, value in settings.items() for word in ("-S", override(key, value))]
+    audio_gb = AUDIO_GB_PER_HOUR * (speech.train_seconds + speech.held_out_seconds) / 3600
+    # The model is on disk as downloaded, as saved, and in DVC's cache.
+    disk_gb = audio_gb + cache_gb + 3 * 4 * option.weights / 1e9
+    memory_gb = option.memory_gb + INDEX_GB_PER_CLIP * speech.clips
+    command = shlex.join(["dvc", "exp", "run", *words])
+    return Recommendation(command, reason, device, math.ceil(minutes), round(memory_gb), math.ceil(disk_gb))

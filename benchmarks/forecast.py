@@ -8,7 +8,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from allograph.study.analysis.forecast import CurvePoint, forecast
+from allograph.study.analysis.curves import CurvePoint, forecast
 from benchmarks.corpora import SPEECH
 from benchmarks.harness import PREPARE, machine, read, run_stages
 

@@ -5,11 +5,11 @@ import shutil
 from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import say
 from allograph.core.storage import write_json, write_text
-from allograph.reporting.document.blocks import Figure, disclosed
-from allograph.reporting.document.markdown import FIGURES, to_markdown
-from allograph.reporting.document.page import to_html
+from allograph.reporting.blocks import disclosed
+from allograph.reporting.page import to_html
 from allograph.reporting.report import report_blocks
 from allograph.reporting.results import CURVES, Results
+from allograph.reporting.writers import FIGURES, write_markdown_report
 from allograph.scoring.counts import clip_counts, write_counts
 from allograph.settings.run import Run, run_stage
 
@@ -26,10 +26,7 @@ def main(run: Run) -> None:
 
     parts = report_blocks(results)
     (folder / FIGURES).mkdir(exist_ok=True)
-    for part in parts:
-        if isinstance(part, Figure):
-            (folder / FIGURES / part.name).write_bytes(part.png)
-    write_text(folder / "report.md", to_markdown(disclosed(parts, private=run.params.report.transcripts)))
+    write_markdown_report(folder, disclosed(parts, private=run.params.report.transcripts))
     page = to_html(disclosed(parts, private=True), run.params.lang, lambda clip: audio.waveform(places[clip]))
     write_text(folder / "report.html", page)
     say(f"Read {folder / 'report.md'}, or open {folder / 'report.html'} to browse and hear the clips too.")

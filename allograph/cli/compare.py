@@ -8,7 +8,7 @@ from allograph.comparison.recorded import RecordedRun
 from allograph.comparison.review import comparison_blocks
 from allograph.comparison.snapshot import WORKSPACE, Repository
 from allograph.core.console import say
-from allograph.reporting.document.markdown import to_markdown
+from allograph.reporting.writers import to_markdown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from allograph.core.wording import counted
 from allograph.corpus.gather import Corpus, gather_for_scoring
 from allograph.evaluation.systems import System, common_script, run_system, text_settings
 from allograph.models.devices.device_choice import add_device_argument
-from allograph.reporting.document.markdown import to_markdown
-from allograph.reporting.document.page import is_our_page, to_html
+from allograph.reporting.page import is_our_page, to_html
+from allograph.reporting.writers import to_markdown
 from allograph.settings.params import read_params
 from allograph.text.spelling import Spelling
 

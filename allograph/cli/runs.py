@@ -9,10 +9,8 @@ from allograph.comparison.runs_table import RunsTable
 from allograph.comparison.snapshot import Repository
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.reporting.document.blocks import Bullets
-from allograph.reporting.document.latex import to_latex
-from allograph.reporting.document.markdown import to_markdown
-from allograph.reporting.document.spreadsheet import to_csv
+from allograph.reporting.blocks import Bullets
+from allograph.reporting.writers import to_csv, to_latex, to_markdown
 
 COMMITS = 10
 

@@ -111,9 +111,8 @@ def _check_root(study: Study, card: Path, root: Path | None) -> None:
 
 def _report(study: Study, pipeline: Pipeline, failures: Mapping[Job, Failure]) -> int:
     # These load scipy and matplotlib, which a dry run and a wrong card should not wait for.
-    from allograph.study.analysis.collect import collect
-    from allograph.study.analysis.results import Failed
-    from allograph.study.report.wording import grouped
+    from allograph.study.analysis.results import Failed, collect
+    from allograph.study.report.notes import grouped
     from allograph.study.report.writing import write_report
 
     outcomes = collect(study, pipeline, failures)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from allograph.reporting.document.blocks import Block, Bullets, Notice, Table
+from allograph.reporting.blocks import Block, Bullets, Notice, Table
 from allograph.reporting.wording import ABSENT, LABELS, change, labels_for, number, span
 from allograph.scoring.intervals import FEWEST_CHANGES
 from allograph.scoring.paired import Change, Paired

@@ -7,7 +7,7 @@ from allograph.comparison.recorded import RecordedRun, default_settings
 from allograph.comparison.staleness import shown
 from allograph.core.roles import Role
 from allograph.core.wording import counted
-from allograph.reporting.document.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
+from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
 from allograph.scoring.paired import Paired, pair
 
 ITEMS_SHOWN = 8

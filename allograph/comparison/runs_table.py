@@ -6,7 +6,7 @@ from allograph.comparison.listing import Listed
 from allograph.comparison.recorded import RecordedRun, default_settings
 from allograph.comparison.staleness import shown
 from allograph.core.roles import Role
-from allograph.reporting.document.blocks import Table
+from allograph.reporting.blocks import Table
 from allograph.reporting.wording import ABSENT, with_interval
 from allograph.scoring.summary import Scores, leading, score_of
 

@@ -6,12 +6,9 @@ from functools import cached_property
 
 from allograph.comparison.differences import differences, verdict
 from allograph.core.wording import counted
-from allograph.reporting.clips_section import clips_section
-from allograph.reporting.confidence_section import confidence_section
-from allograph.reporting.document.blocks import Block, Bullets, Heading, Notice, Paragraph, Private, disclosed
-from allograph.reporting.errors_section import errors_section
-from allograph.reporting.notices import trained_on_notices
-from allograph.reporting.scores_section import IN_PLAIN_WORDS, about_intervals, parts_section, scores_table
+from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Private, disclosed
+from allograph.reporting.errors import clips_section, confidence_section, errors_section
+from allograph.reporting.scores import IN_PLAIN_WORDS, about_intervals, parts_section, scores_table, trained_on_notices
 from allograph.scoring.clips import Prediction, by_split, edits_by_metric
 from allograph.scoring.counts import clip_counts
 from allograph.scoring.evaluated import Split

@@ -1,1 +1,1 @@
-"""One run's report."""
+"""The kit for reports of runs, comparisons and studies, and the report of one run."""

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from allograph.reporting.breakdown import Part
+from allograph.reporting import blocks
 from allograph.scoring.calibration import Calibration
 from allograph.scoring.evaluated import Split
 from allograph.scoring.summary import interval_of, leading, score_of
@@ -80,7 +80,8 @@ def scores_figure(splits: Sequence[Split]) -> bytes:
 
 
 @styled
-def errors_figure(split: Split, speakers: Sequence[Part]) -> bytes:
+def errors_figure(split: Split, speakers: Sequence[tuple[float, float]]) -> bytes:
+    """`speakers` has the seconds of speech and the CER of each."""
     figure = Figure(figsize=(9, 3), layout="constrained")
     panels = figure.subplots(1, 2 if len(speakers) > 1 else 1, squeeze=False)[0]
     points = [(row["seconds"], clip.rate) for row, clip in zip(split.rows, split.final_edits, strict=True)]
@@ -88,7 +89,7 @@ def errors_figure(split: Split, speakers: Sequence[Part]) -> bytes:
     panels[0].plot(seconds, rates, "o", color=BLUE, markersize=4, markeredgewidth=0, alpha=0.6, clip_on=False)
     panels[0].set(title="CER of each clip", xlabel="Clip length (seconds)")
     if len(speakers) > 1:
-        minutes, rates = [speaker.seconds / 60 for speaker in speakers], tuple(speaker.cer for speaker in speakers)
+        minutes, rates = [length / 60 for length, _ in speakers], tuple(cer for _, cer in speakers)
         panels[1].plot(minutes, rates, "o", color=BLUE, markersize=6, markeredgewidth=0, alpha=0.7, clip_on=False)
         panels[1].set(title="CER of each speaker", xlabel="Speech (minutes)", xlim=(0, max(minutes) * 1.1))
     for axes in panels:
@@ -127,3 +128,12 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
     return buffer.getvalue()
+
+
+def for_print(figure: Figure, name: str, description: str) -> blocks.Figure:
+    """The figure as a block with a PDF too, for a paper."""
+    image, pdf = png(figure), io.BytesIO()
+    # Many publishers refuse matplotlib's usual Type 3 fonts. With no date in it, the same results give the same file.
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(pdf, format="pdf", metadata=dict.fromkeys(["CreationDate", "Creator", "Producer"]))
+    return blocks.Figure(f"{name}.png", description, image, pdf.getvalue())

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from allograph.reporting.document.blocks import AlignedClip, AlignedClips, Bullets, Paragraph, Table
-from allograph.reporting.document.markdown import to_markdown
+from allograph.reporting.blocks import AlignedClip, AlignedClips, Bullets, Paragraph, Table
 from allograph.reporting.wording import character, number
+from allograph.reporting.writers import to_markdown
 from allograph.scoring.diff import align
 
 AWKWARD = ["<script>alert(1)</script>", "a | b", r"a \| b", "=1+1", "![x](y)", "**a** _b_ `c` ~~d~~", "&amp;", "\\"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from allograph.reporting.document import embedding
+from allograph.reporting import page as html_page
 from tests.reporting.chromium import find_chromium, open_tab
 from tests.reporting.runs import predictions, write_report
 
@@ -139,8 +139,8 @@ def test_a_listed_clip_plays_its_own_audio(tab):
 
 
 def test_past_its_limits_the_page_grows_no_more_and_plays_from_the_corpus(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "AUDIO_BYTES", 5000)
-    monkeypatch.setattr(embedding, "TEXT_BYTES", 5000)
+    monkeypatch.setattr(html_page, "AUDIO_BYTES", 5000)
+    monkeypatch.setattr(html_page, "TEXT_BYTES", 5000)
     (tmp_path / "data/corpus").mkdir(parents=True)
     soundfile.write(tmp_path / "data/corpus/a #1.wav", np.zeros(1600), 16000)
     reports = write_report(tmp_path, predictions([("some words", "sum")] * 200, path="a #1.wav"))

@@ -1,8 +1,7 @@
 import csv
 
-from allograph.reporting.document.blocks import Table
-from allograph.reporting.document.latex import to_latex
-from allograph.reporting.document.spreadsheet import to_csv
+from allograph.reporting.blocks import Table
+from allograph.reporting.writers import to_csv, to_latex
 
 
 def latex_row(*cells):

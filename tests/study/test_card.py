@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from allograph.core.errors import UserError
-from allograph.study.analysis.published import published, published_table
+from allograph.study.analysis.cells import published, published_table
 from allograph.study.card import read_study
 from allograph.text.languages import base_language
 from tests.study.made import study

@@ -1,18 +1,74 @@
-"""Each row over its folds and seeds, and the measures of its writing."""
+"""Each row over its folds and seeds, the measures of its writing, and the published figures beside them."""
 
+import csv
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+
+from scipy.special import stdtrit
 
 from allograph.scoring.intervals import Interval
 from allograph.settings.params import Params
-from allograph.study.analysis.forecast import CurvePoint
-from allograph.study.analysis.published import Published, published
 from allograph.study.analysis.results import Failed, Finished, Outcome, SeedResult, pooled_folds
-from allograph.study.analysis.seeds import seed_margin
 from allograph.study.trials import Condition
 from allograph.text.languages import base_language
+
+CREDIT = (
+    "the table in the README of Taguchi and Chiang's repository (github.com/ctaguchi/ASRcomplexity), which is older "
+    "than their paper (ACL 2024, arXiv 2406.09202) and may differ from it"
+)
+
+_SAME_SCRIPT = {
+    ("ja", "native"): "kanji",
+    ("ja", "roman"): "romaji",
+    ("ko", "native"): "hangul",
+    ("zh", "native"): "hanzi",
+    ("zh", "roman"): "pinyin",
+}
+
+
+@dataclass(frozen=True)
+class Published:
+    cer: float | None = None
+    """A fraction, like ours."""
+    graphemes: float | None = None
+    entropy: float | None = None
+    logographicity: float | None = None
+    phonemes: float | None = None
+    note: str = ""
+
+
+@cache
+def published_table() -> dict[tuple[str, str], Published]:
+    lines = files("allograph.study").joinpath("published.csv").read_text(encoding="utf-8").splitlines()
+    table = {}
+    for row in csv.DictReader(line for line in lines if not line.startswith("#")):
+        key, note = (row.pop("lang"), row.pop("script")), row.pop("note")
+        figures = {name: float(cell) for name, cell in row.items() if cell}
+        table[key] = Published(**figures | {"cer": round(figures["cer"] / 100, 4)}, note=note)
+    return table
+
+
+def published(lang: str, script: str) -> Published:
+    """Empty where the table has no such row."""
+    base = base_language(lang)
+    return published_table().get((base, _SAME_SCRIPT.get((base, script), script)), Published())
+
+
+def seed_margin(*sides: Sequence[float]) -> float:
+    """At 95%: Student's for one row's mean, and Welch's for the difference of two.
+
+    The same seed gives two vocabularies unrelated runs, so seeds are not paired.
+    """
+    parts = [(statistics.variance(side) / len(side), len(side) - 1) for side in sides if len(side) > 1]
+    variance = sum(part for part, _ in parts)
+    if not variance:
+        return 0.0
+    freedom = variance**2 / sum(part**2 / own for part, own in parts)
+    return float(stdtrit(freedom, 0.975) * math.sqrt(variance))
 
 
 @dataclass(frozen=True)
@@ -86,11 +142,6 @@ def _seeds(outcomes: Sequence[Outcome]) -> list[SeedResult]:
         if isinstance(run, Finished) and run.trial.params.seed not in incomplete:
             folds.setdefault(run.trial.params.seed, []).append(run)
     return list(map(pooled_folds, folds.values()))
-
-
-def curve_point(cell: Cell, metric: str) -> CurvePoint | None:
-    rate, interval = cell.mean(metric), cell.interval(metric)
-    return None if rate is None or interval is None else CurvePoint(cell.train_seconds, rate, *interval)
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,42 @@
 """The report's tables of scores: of rows, of folds, and of pairs of rows."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from allograph.core.wording import counted
-from allograph.reporting.document.blocks import Heading, Paragraph
+from allograph.reporting.blocks import Block, Heading, Paragraph, Table
 from allograph.reporting.wording import ABSENT, duration, number, span
 from allograph.study.analysis.cells import ERRORS, MEASURES, Cell, Conditions, measured
-from allograph.study.analysis.pairs import Pair, script_pairs, variant_pairs
 from allograph.study.analysis.results import Finished
+from allograph.study.analysis.statistics import Pair, script_pairs, variant_pairs
 from allograph.study.card import Study
-from allograph.study.report.exhibits import Exhibit, Line, NamedTable, table_by_condition, without_empty_columns
 
 SCORE_NAMES = {**ERRORS, "cer_final": "Final CER", "wer": "WER", "cer_native": "Native CER"}
+
+Line = Sequence[object]
 
 _PAIR_HEADER = ["A", "B", "Score", "B is", "A's score", "B's score", "B − A", "95% interval"]
 
 
-def rows_section(study: Study, conditions: Conditions) -> Iterator[Exhibit]:
+def rows_section(study: Study, conditions: Conditions) -> Iterator[Block]:
     every = [cell for cells in conditions.values() for cell in cells]
     scripts_differ = any(cell.values("cer_native") != cell.values("cer") for cell in every) or study.languages > 1
     others = ["wer", "cer_native", "errors_per_second"] if scripts_differ else ["wer"]
     header = ["Row", "Runs", "CER", "95% interval", "Final CER", "95% interval"]
     header += [*(SCORE_NAMES[metric] for metric in others), "Published CER"]
-    scores = table_by_condition(conditions, header, 2, partial(map, partial(_scores, study, others)))
+    scores = table_by_condition("scores", conditions, header, 2, partial(map, partial(_scores, study, others)))
     yield Heading("Rows")
-    yield NamedTable("scores", without_empty_columns(scores))
+    yield scores.without_empty_columns()
     yield Paragraph(" ".join(_how_to_read(study, every, scripts_differ)))
 
     measures = [name for name, measure in MEASURES.items() if study.languages > 1 or not measure.across_languages]
     header = ["Row", "Train", "Test", *(MEASURES[name].label for name in measures)]
-    data = table_by_condition(conditions, header, 1, lambda cells: [_data(c, measures) for c in cells if c.seeds])
+    data = table_by_condition(
+        "data", conditions, header, 1, lambda cells: [_data(c, measures) for c in cells if c.seeds]
+    )
     if data.rows:
-        yield NamedTable("data", without_empty_columns(data))
+        yield data.without_empty_columns()
         first_fold = "the first fold's" if study.card.folds else "the"
         yield Paragraph(f"Graphemes and entropy are of {first_fold} training text.")
 
@@ -81,12 +84,14 @@ def _data(cell: Cell, measures: Sequence[str]) -> Line:
     return [cell.row, duration(cell.train_seconds), counted(len(cell.seeds[0].clips), "clip"), *shown]
 
 
-def folds_section(conditions: Conditions) -> Iterator[Exhibit]:
+def folds_section(conditions: Conditions) -> Iterator[Block]:
     header = ["Row", "Fold", "Train", "Test", "CER", "Final CER"]
-    table = table_by_condition(conditions, header, 2, lambda cells: [line for cell in cells for line in _folds(cell)])
+    table = table_by_condition(
+        "folds", conditions, header, 2, lambda cells: [line for cell in cells for line in _folds(cell)]
+    )
     if table.rows:
         yield Heading("Folds")
-        yield NamedTable("folds", without_empty_columns(table))
+        yield table.without_empty_columns()
         yield Paragraph(
             "Folds share most of their training data, so they are not independent repeats, and their spread is no "
             "interval. It does show how far one test split could mislead. Speakers are not named here."
@@ -106,16 +111,16 @@ def _folds(cell: Cell) -> Iterator[Line]:
         yield line
 
 
-def scripts_section(conditions: Conditions) -> Iterator[Exhibit]:
+def scripts_section(conditions: Conditions) -> Iterator[Block]:
     scripts = {(cell.language, cell.params.script) for cells in conditions.values() for cell in cells}
     if len(scripts) == len({language for language, _ in scripts}):
         return
     yield Heading("Scripts of one language")
-    table = table_by_condition(conditions, _PAIR_HEADER, 4, lambda cells: _differences(script_pairs(cells)))
+    table = table_by_condition("scripts", conditions, _PAIR_HEADER, 4, lambda cells: _differences(script_pairs(cells)))
     if not table.rows:
         yield Paragraph("No two scripts of a language have finished runs on the same test clips.")
         return
-    yield NamedTable("scripts", table)
+    yield table
     yield Paragraph(
         "Both scripts are scored on the same clips. The interval allows for which clips or speakers were tested and "
         "for the spread over seeds. Native CER is the fairest comparison, and then errors per second. Two scripts' "
@@ -123,11 +128,13 @@ def scripts_section(conditions: Conditions) -> Iterator[Exhibit]:
     )
 
 
-def variants_section(conditions: Conditions) -> Iterator[Exhibit]:
-    table = table_by_condition(conditions, _PAIR_HEADER, 4, lambda cells: _differences(variant_pairs(cells)))
+def variants_section(conditions: Conditions) -> Iterator[Block]:
+    table = table_by_condition(
+        "differences", conditions, _PAIR_HEADER, 4, lambda cells: _differences(variant_pairs(cells))
+    )
     if table.rows:
         yield Heading("Rows that differ in their settings")
-        yield NamedTable("differences", table)
+        yield table
         yield Paragraph(
             "Each row is set against the card's first one with the same test clips and references. The interval allows "
             "for which clips or speakers were tested and for the spread over seeds, but not for the number of rows."
@@ -146,3 +153,21 @@ def _differences(pairs: Iterable[Pair]) -> Iterator[Line]:
             values = [number(found.first), number(found.second), number(found.difference.value, signed=True)]
             interval = span(*found.difference.interval, signed=True) if found.difference.interval else ABSENT
             yield [pair.first.row, pair.second.row, SCORE_NAMES[found.metric], verdict, *values, interval]
+
+
+def table_by_condition(
+    name: str,
+    conditions: Conditions,
+    header: Sequence[str],
+    labels: int,
+    lines: Callable[[Sequence[Cell]], Iterable[Line]],
+) -> Table:
+    """With columns for the model and the budget in front, where the card varies them."""
+    models = len({condition.model for condition in conditions}) > 1
+    budgets = len({condition.budget for condition in conditions}) > 1
+    front = ["Model"] * models + ["Budget"] * budgets
+    rows = []
+    for condition, cells in conditions.items():
+        own = [condition.model] * models + ([f"{condition.budget:g} s"] if budgets else [])
+        rows += [[*own, *line] for line in lines(cells)]
+    return Table([*front, *header], rows, len(front) + labels, name)

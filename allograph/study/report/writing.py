@@ -1,54 +1,57 @@
-"""Write reports/studies/NAME/."""
+"""Write reports/studies/NAME/: the report, CSV files for programs, and the metrics that DVC compares."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from allograph.core.storage import write_bytes, write_json, write_text
+from allograph.core.storage import write_json, write_text
 from allograph.core.wording import counted
-from allograph.reporting.document.blocks import Block, Bullets, Figure, Heading, Paragraph
-from allograph.reporting.document.latex import to_latex
-from allograph.reporting.document.markdown import FIGURES, to_markdown
-from allograph.study.analysis.cells import Conditions, cells_by_condition
+from allograph.reporting.blocks import Block, Bullets, Heading, Paragraph, Table
+from allograph.reporting.writers import to_csv, write_markdown_report
+from allograph.study.analysis.cells import MEASURES, Cell, Conditions, Published, cells_by_condition, published
 from allograph.study.analysis.curves import Curve, learning_curves
-from allograph.study.analysis.results import Finished, Outcome
+from allograph.study.analysis.results import Failed, Finished, Outcome
+from allograph.study.analysis.statistics import correlations
 from allograph.study.card import Study
-from allograph.study.report.cautions import notices, remarks
-from allograph.study.report.exhibits import Exhibit, NamedTable, Plot
-from allograph.study.report.exports import correlations_csv, forecast_csv, metrics, results_csv, rows_csv
 from allograph.study.report.languages import correlations_section, language_notes, scatter_section
 from allograph.study.report.learning import learning_section
-from allograph.study.report.provenance import settings_section
+from allograph.study.report.notes import notices, remarks, settings_section
 from allograph.study.report.scores import folds_section, rows_section, scripts_section, variants_section
+from allograph.study.trials import Condition, model_name
 
 REPORTS = Path("reports/studies")
-TABLES = "tables"
 
 _DECLARATION = (
     "# This lets `dvc metrics diff` find the study's metrics. It has no stages to run.\nmetrics: [metrics.json]\n"
 )
-_TABLE_MARK = "% `allograph study` wrote {} and will replace it.\n"
+
+CsvLine = dict[str, object]
+
+_RATES = ["cer", "cer_low", "cer_high", "wer", "cer_native", "errors_per_second"]
+_RUN_COLUMNS = ["row", "lang", "script", "model", "budget", "seed", "status", "train_seconds", "clips", *_RATES]
+# New columns go last, for programs that count them.
+_RUN_COLUMNS += [*MEASURES, "published_cer", "error", "fold", "cer_final", "wer_final"]
+_WITH_INTERVAL = ("cer", "cer_final", "wer", "wer_final")
+_ROW_COLUMNS = ["row", "lang", "script", "model", "budget", "seeds", "train_seconds", "clips"]
+_ROW_COLUMNS += [metric + end for metric in _WITH_INTERVAL for end in ("", "_low", "_high")]
+_FORECAST_COLUMNS = ["row", "model", "score", "factor", "train_seconds", "rate", "low", "high"]
+_CORRELATION_COLUMNS = ["model", "budget", "runs", "score", "measure", "method", "left_out", "r", "low", "high", "p"]
 
 
 def write_report(study: Study, outcomes: Sequence[Outcome]) -> Path:
     folder, conditions = REPORTS / study.name, cells_by_condition(outcomes)
     curves = list(learning_curves(conditions)) if len(study.card.budgets) > 1 else []
-    exhibits = list(_exhibits(study, outcomes, conditions, curves))
-    _write_figures(folder, [exhibit for exhibit in exhibits if isinstance(exhibit, Plot)])
-    _write_tables(folder / TABLES, [exhibit for exhibit in exhibits if isinstance(exhibit, NamedTable)])
     write_text(folder / "results.csv", results_csv(study, outcomes))
     write_text(folder / "rows.csv", rows_csv(conditions))
     write_text(folder / "forecast.csv", forecast_csv(curves))
     write_text(folder / "correlations.csv", correlations_csv(study, conditions))
     write_json(folder / "metrics.json", metrics(conditions), version=1)
     write_text(folder / "dvc.yaml", _DECLARATION)
-    write_text(folder / "report.md", to_markdown(map(_as_block, exhibits)))
-    return folder / "report.md"
+    return write_markdown_report(folder, list(_blocks(study, outcomes, conditions, curves)))
 
 
-def _exhibits(
+def _blocks(
     study: Study, outcomes: Sequence[Outcome], conditions: Conditions, curves: Sequence[Curve]
-) -> Iterator[Exhibit]:
+) -> Iterator[Block]:
     runs = [run for run in outcomes if isinstance(run, Finished)]
     yield Heading(f"Study: {study.name}", 1)
     if study.card.description:
@@ -83,29 +86,89 @@ def _size(study: Study, outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def _as_block(exhibit: Exhibit) -> Block:
-    if isinstance(exhibit, Plot):
-        return Figure(f"{exhibit.name}.png", exhibit.description, exhibit.drawing.png)
-    return exhibit.table if isinstance(exhibit, NamedTable) else exhibit
+def results_csv(study: Study, outcomes: Iterable[Outcome]) -> str:
+    return _csv(_RUN_COLUMNS, (_run(study, outcome) for outcome in outcomes))
 
 
-def _write_figures(folder: Path, plots: Collection[Plot]) -> None:
-    # Only figures that the last report showed are ours to remove.
-    if (folder / "report.md").is_file():
-        earlier = re.findall(rf"\]\({FIGURES}/([\w-]+)\.png\)", (folder / "report.md").read_text("utf-8", "replace"))
-        for name in set(earlier) - {plot.name for plot in plots}:
-            for suffix in (".png", ".pdf"):
-                (folder / FIGURES / (name + suffix)).unlink(missing_ok=True)
-    for plot in plots:
-        write_bytes(folder / FIGURES / f"{plot.name}.png", plot.drawing.png)
-        write_bytes(folder / FIGURES / f"{plot.name}.pdf", plot.drawing.pdf)
+def _naming(run: Outcome) -> CsvLine:
+    trial, params = run.trial, run.trial.params
+    line: CsvLine = {"row": trial.row, "lang": params.lang, "script": params.script}
+    return line | {"model": trial.condition.model or model_name(params.model), "budget": params.data.train_seconds}
 
 
-def _write_tables(folder: Path, tables: Collection[NamedTable]) -> None:
-    # The mark has the file's name in it, so that a copy under another name is the user's.
-    for path in folder.glob("*.tex"):
-        if path.read_text("utf-8", "replace").startswith(_TABLE_MARK.format(path.name)):
-            path.unlink()
-    for table in tables:
-        name = f"{table.name}.tex"
-        write_text(folder / name, _TABLE_MARK.format(name) + to_latex(table.table))
+def _run(study: Study, run: Outcome) -> CsvLine:
+    params = run.trial.params
+    table = published(params.lang, params.script) if study.languages > 1 else Published()
+    line = _naming(run) | {"seed": params.seed, "fold": run.trial.fold, "published_cer": table.cer}
+    if isinstance(run, Failed):
+        return line | {"status": "failed", "error": run.why}
+    line |= {"status": "ok" if run.learned else "did not learn"}
+    line |= {"train_seconds": run.splits["train"].seconds, "clips": len(run.clips)}
+    line |= {name: run.rates.get(name) for name in [*_RATES, "cer_final", "wer_final"]}
+    return line | {name: measure.of(run, table) for name, measure in MEASURES.items()}
+
+
+def rows_csv(conditions: Conditions) -> str:
+    return _csv(_ROW_COLUMNS, (_row(cell) for cells in conditions.values() for cell in cells))
+
+
+def _row(cell: Cell) -> CsvLine:
+    line = _naming(cell.outcomes[0]) | {"seeds": len(cell.seeds)}
+    if cell.seeds:
+        line |= {"train_seconds": cell.train_seconds, "clips": len(cell.seeds[0].clips)}
+    for metric in _WITH_INTERVAL:
+        line[metric] = cell.mean(metric)
+        if interval := cell.interval(metric):
+            line |= {f"{metric}_low": round(interval.low, 4), f"{metric}_high": round(interval.high, 4)}
+    return line
+
+
+def forecast_csv(curves: Iterable[Curve]) -> str:
+    lines = []
+    for curve in curves:
+        line = {"row": curve.first.row, "model": _naming(curve.first.outcomes[0])["model"], "score": curve.metric}
+        for factor, point in curve.forecasts.items():
+            rates = {name: round(getattr(point, name), 4) for name in ("rate", "low", "high")}
+            lines.append(line | {"factor": factor, "train_seconds": point.seconds} | rates)
+    return _csv(_FORECAST_COLUMNS, lines)
+
+
+def correlations_csv(study: Study, conditions: Conditions) -> str:
+    lines: list[CsvLine] = []
+    for condition, cells in conditions.items() if study.languages > 1 else ():
+        lines += _correlations(condition, "all", cells)
+        if any(cell.unlearned for cell in cells):
+            lines += _correlations(condition, "learned", [cell.learned_only() for cell in cells])
+    return _csv(_CORRELATION_COLUMNS, lines)
+
+
+def _correlations(condition: Condition, runs: str, cells: Sequence[Cell]) -> Iterator[CsvLine]:
+    for (score, measure, method), found in correlations(cells).items():
+        line: CsvLine = {"model": condition.model, "budget": condition.budget, "runs": runs}
+        line |= {"score": score, "measure": measure, "method": method}
+        yield line | {"r": found.r, "p": found.p} | (found.interval._asdict() if found.interval else {})
+        yield from (line | {"left_out": language, "r": r} for language, r in found.without.items())
+
+
+def metrics(conditions: Conditions) -> dict[str, object]:
+    """Few, since each is a column of `dvc exp show`."""
+    every = [cell for cells in conditions.values() for cell in cells]
+    content: dict[str, object] = {
+        "runs_failed": sum(cell.failed for cell in every),
+        "runs_unlearned": sum(cell.unlearned for cell in every),
+    }
+    for condition, cells in conditions.items():
+        rates = {"cer": _means(cells, "cer")}
+        if final := _means(cells, "cer_final"):
+            rates["cer_final"] = final
+        content |= {condition.label: rates} if condition.label else rates
+    return content
+
+
+def _means(cells: Sequence[Cell], metric: str) -> dict[str, float]:
+    return {cell.row: round(rate, 4) for cell in cells if (rate := cell.mean(metric)) is not None}
+
+
+def _csv(columns: Sequence[str], lines: Iterable[Mapping[str, object]]) -> str:
+    values = ([line.get(name) for name in columns] for line in lines)
+    return to_csv(Table(columns, [[f"{x:.6g}" if isinstance(x, float) else x for x in row] for row in values]))

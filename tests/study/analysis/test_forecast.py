@@ -1,6 +1,6 @@
 import pytest
 
-from allograph.study.analysis.forecast import CurvePoint, forecast
+from allograph.study.analysis.curves import CurvePoint, forecast
 
 
 def curve(rate_at, sizes=(150, 300, 600), margin=0.0):

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from allograph.study.analysis.correlation import METHODS, correlate
-from allograph.study.analysis.pairs import contrast
-from allograph.study.analysis.published import published, published_table
+from allograph.study.analysis.cells import published, published_table
+from allograph.study.analysis.statistics import METHODS, contrast, correlate
 from tests.study.made import clips
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from allograph.reporting.blocks import Figure
 from allograph.scoring.summary import split_scores
 from allograph.study.analysis.results import Failed
-from allograph.study.report.exhibits import Drawing
 from allograph.study.report.writing import write_report
 from tests.study.made import finished, study
 from tests.study.repositories import lines_of, published_bytes
@@ -22,7 +22,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture
 def no_drawing(monkeypatch):
     for name in ("languages.scatter_figure", "learning.budget_figure"):
-        monkeypatch.setattr(f"allograph.study.report.{name}", lambda *_: Drawing(b"", b""))
+        monkeypatch.setattr(f"allograph.study.report.{name}", lambda *given: Figure(f"{given[-1]}.png", "", b"", b""))
 
 
 def written(made, runs):

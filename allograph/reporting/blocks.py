@@ -1,13 +1,14 @@
-"""The parts of a page, which markdown.py and page.py each write in their own way.
+"""The blocks that reports of runs, comparisons and studies are made of. writers.py and page.py write them.
 
 Every string is plain text, and the writers escape it. In sentences, and only there, `backticks` mark code.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypedDict
 
+from allograph.reporting.wording import ABSENT
 from allograph.scoring.diff import Piece
 
 
@@ -41,6 +42,13 @@ class Table:
     rows: Sequence[Sequence[object]]
     labels: int = 1
     """How many columns hold words. The rest hold numbers, and are aligned right."""
+    name: str | None = None
+    """With a name, it is also written as a LaTeX file, for a paper."""
+
+    def without_empty_columns(self) -> "Table":
+        columns = range(len(self.header))
+        kept = [c for c in columns if c < self.labels or any(row[c] != ABSENT for row in self.rows)]
+        return replace(self, header=[self.header[c] for c in kept], rows=[[row[c] for c in kept] for row in self.rows])
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class Figure:
     name: str
     description: str
     png: bytes
+    pdf: bytes | None = None
 
 
 @dataclass(frozen=True)

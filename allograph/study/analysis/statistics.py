@@ -1,4 +1,7 @@
-"""Differences between two rows of one language, on the same test clips."""
+"""Paired differences between rows of one language, and correlations over languages.
+
+A correlation's uncertainty counts languages and not rows, since a second script is no new evidence.
+"""
 
 import itertools
 import math
@@ -6,15 +9,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from allograph.scoring.counts import ClipCounts
-from allograph.scoring.intervals import Difference, paired_difference, resampling_groups
+from allograph.scoring.intervals import Difference, Interval, paired_difference, resampling_groups
 from allograph.scoring.per_second import calibrated_errors
-from allograph.study.analysis.cells import Cell
-from allograph.study.analysis.seeds import seed_margin
+from allograph.study.analysis.cells import ERRORS, MEASURES, Cell, points, seed_margin
 
 _ACROSS_SCRIPTS = ("cer", "cer_native", "errors_per_second")
 _WITHIN_A_SCRIPT = ("cer", "cer_final")
+
+FEWEST_ROWS = 3
+FEWEST_LANGUAGES = 5
+
+# The variance of Fisher's z for n independent points is this over n - 3.
+_VARIANCE = {"pearson": 1.0, "spearman": 1.06}
+METHODS = tuple(_VARIANCE)
+_ALMOST_ONE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -102,3 +113,53 @@ def _shares(clips: Sequence[ClipCounts], metric: str) -> np.ndarray | None:
         return calibrated_errors(errors, lengths)
     seconds, rate = np.array([clip.seconds for clip in clips]), errors.sum() / lengths.sum()
     return (errors - rate * lengths) * seconds.sum() / lengths.sum() + rate * seconds
+
+
+@dataclass(frozen=True)
+class Correlation:
+    r: float
+    rows: int
+    without: dict[str, float | None]
+    """The value with each language left out; None where the rest have none."""
+    interval: Interval | None = None
+    p: float | None = None
+
+
+def correlations(cells: Sequence[Cell]) -> dict[tuple[str, str, str], Correlation]:
+    """By error metric, measure and method."""
+    found = {}
+    for metric, measure, method in itertools.product(ERRORS, MEASURES, METHODS):
+        shown = points(cells, measure, metric)
+        x, y, languages = [p.x for p in shown], [p.y for p in shown], [p.cell.language for p in shown]
+        if correlation := correlate(x, y, languages, method):
+            found[metric, measure, method] = correlation
+    return found
+
+
+def correlate(x: Sequence[float], y: Sequence[float], languages: Sequence[str], method: str) -> Correlation | None:
+    """None for too few rows, or where one side is constant.
+
+    The standard error of Fisher's z is the delete-one-language jackknife's, but never less than one independent point
+    for each language would give. The interval and the two-sided p both come from it, with Student's t.
+    """
+    xs, ys, groups = np.asarray(x, float), np.asarray(y, float), np.asarray(languages)
+    r = _coefficient(xs, ys, method)
+    if r is None:
+        return None
+    without = {name: _coefficient(xs[groups != name], ys[groups != name], method) for name in sorted(set(languages))}
+    count, defined = len(without), [value for value in without.values() if value is not None]
+    if count < FEWEST_LANGUAGES or len(defined) < count:
+        return Correlation(r, len(xs), without)
+    z, *others = np.arctanh(np.clip([r, *defined], -_ALMOST_ONE, _ALMOST_ONE))
+    error = math.sqrt(max((count - 1) * float(np.var(others)), _VARIANCE[method] / (count - 3)))
+    margin = stats.t.ppf(0.975, count - 1) * error
+    interval = Interval(math.tanh(z - margin), math.tanh(z + margin))
+    return Correlation(r, len(xs), without, interval, float(2 * stats.t.sf(abs(z) / error, count - 1)))
+
+
+def _coefficient(x: np.ndarray, y: np.ndarray, method: str) -> float | None:
+    if len(x) < FEWEST_ROWS or np.allclose(x, x[0], 1e-9, 0) or np.allclose(y, y[0], 1e-9, 0):
+        return None
+    if method == "spearman":
+        x, y = stats.rankdata(x), stats.rankdata(y)
+    return float(np.corrcoef(x, y)[0, 1])

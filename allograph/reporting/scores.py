@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from allograph.core.wording import counted
-from allograph.reporting.document.blocks import Block, Bullets, Figure, Heading, Paragraph, Private, Table
+from allograph.reporting.blocks import Block, Bullets, Figure, Heading, Notice, Paragraph, Private, Table
 from allograph.reporting.figures import scores_figure
 from allograph.reporting.wording import ABSENT, change, labels_for, number, with_interval
 from allograph.scoring.clips import groups_of
@@ -119,3 +119,17 @@ def _parts(
             cer, wer = with_interval(scores, leading("cer", scores)), score_of(scores, leading("wer", scores))
             rows.append([split.name, name, f"{scores['clips']:,}", cer, number(wer)])
     return Table([*header, "Clips", "CER", "WER"], rows, labels=2)
+
+
+def trained_on_notices(splits: Sequence[Split]) -> Iterator[Notice]:
+    shares = [
+        f"{split.scores['trained_on']:,} of the {counted(len(split.rows), 'clip')} of {split.name}"
+        for split in splits
+        if "trained_on" in split.scores
+    ]
+    if shares:
+        yield Notice(
+            "The model is scored on audio that it was trained on.",
+            f"It, or a model that it started from, learnt from {' and '.join(shares)}, so the scores are too hopeful. "
+            "Score it on other recordings, or train afresh and pin valid and test with `allograph freeze`.",
+        )

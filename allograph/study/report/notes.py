@@ -1,15 +1,18 @@
-"""What a reader must know before trusting a study's numbers."""
+"""A study's cautions, and what each row ran with. The report is committed, so they quote no path or user's text."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
 from allograph.core.wording import counted
-from allograph.reporting.document.blocks import Block, Bullets, Notice
+from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
 from allograph.reporting.wording import duration
+from allograph.settings.params import Params
 from allograph.study.analysis.cells import Conditions
-from allograph.study.analysis.results import Failed, Finished, Outcome
+from allograph.study.analysis.results import Failed, Finished, Outcome, SplitSize
 from allograph.study.card import Study
 from allograph.study.layering import dotted, merged
-from allograph.study.report.wording import grouped, named_rows, shown_setting
+from allograph.study.trials import Trial, model_name
 
 # Clips are whole, so a budget is never met to the second.
 FILLED = 0.95
@@ -125,3 +128,89 @@ def _remarks(study: Study, run: Finished) -> Iterator[str]:
 
 def _range(seconds: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys([duration(min(seconds)), duration(max(seconds))]))
+
+
+def settings_section(study: Study, runs: Sequence[Finished]) -> Iterator[Block]:
+    varied = {"lang", "script", "seed", "corpus", "model", "data.fold"}
+    if study.card.budgets:
+        varied.add("data.train_seconds")
+    said = []
+    for trial in study.trials:
+        chosen = dotted(trial.params.model_dump(exclude_unset=True))
+        said += [(trial, shown_setting(key, value)) for key, value in chosen.items() if key not in varied]
+    for run in runs:
+        revision = f" at {run.revision[:12]}" if run.revision else ""
+        said.append((run.trial, f"model: {model_name(run.trial.params.model)}{revision}"))
+    having: dict[str, set[Trial]] = {}
+    for trial, setting in said:
+        having.setdefault(setting, set()).add(trial)
+    everyone = {run.trial for run in runs} or set(study.trials)
+    common = [setting for setting, trials in having.items() if trials >= everyone]
+
+    yield Heading("Settings")
+    yield Paragraph("Settings that are not listed have their defaults.")
+    if said:
+        yield Bullets([*common, *grouped(pair for pair in said if pair[1] not in common)])
+    if runs:
+        yield _corpora(runs, bool(study.card.folds))
+
+
+def _corpora(runs: Sequence[Finished], with_folds: bool) -> Table:
+    users: dict[str, list[Finished]] = {}
+    for run in runs:
+        users.setdefault(run.fingerprint, []).append(run)
+    rows = []
+    for fingerprint, sharing in users.items():
+        run = sharing[0]
+        corpus = (", ".join(run.trial.corpus.hubs) or "demo") if run.public else "private"
+        sizes = [_size(run.splits.get(name)) for name in ("train", "valid", "test")]
+        fold = [run.trial.fold] * with_folds
+        rows.append([named_rows(user.trial for user in sharing), *fold, corpus, fingerprint[:12], *sizes])
+    header = ["Rows", *["Fold"] * with_folds, "Corpus", "Fingerprint", "Train", "Valid", "Test"]
+    return Table(header, rows, 3 + with_folds, "corpora")
+
+
+def _size(split: SplitSize | None) -> str:
+    if not split:
+        return "none"
+    speakers = f", {counted(split.speakers, 'speaker')}" if split.speakers else ""
+    return f"{split.seconds:,.0f} s, {counted(split.clips, 'clip')}{speakers}"
+
+
+def grouped(said: Iterable[tuple[Trial, str]]) -> list[str]:
+    """Each sentence once, after the rows that it is about."""
+    trials: dict[str, list[Trial]] = {}
+    for trial, sentence in said:
+        trials.setdefault(sentence, []).append(trial)
+    return [f"{named_rows(found)}: {sentence}" for sentence, found in trials.items()]
+
+
+def named_rows(trials: Iterable[Trial]) -> str:
+    names = (f"{trial.row} ({trial.condition.label})" if trial.condition.label else trial.row for trial in trials)
+    return ", ".join(dict.fromkeys(names))
+
+
+def shown_setting(key: str, value: object) -> str:
+    """Free text can be a path, a name or a word of the corpus, and reports are committed."""
+    if key == "model":
+        return f"{key}: {model_name(str(value))}"
+    if key == "models" and isinstance(value, list):
+        return f"{key}: {', '.join(map(model_name, value))}"
+    if key in ("seeds", "budgets", "folds") or not value or value == "auto" or not _takes_free_text(key):
+        return f"{key}: {json.dumps(value, ensure_ascii=False)}"
+    return f"{key}: (not shown)"
+
+
+def _takes_free_text(key: str) -> bool:
+    kind: object = Params
+    for name in key.split("."):
+        field = getattr(kind, "model_fields", {}).get(name)
+        if field is None:
+            return True
+        kind = field.annotation
+    return hasattr(kind, "model_fields") or _holds_text(kind)
+
+
+def _holds_text(kind: object) -> bool:
+    """The choices of a `Literal` are values, not the type `str`, and are our own words."""
+    return kind is str or any(map(_holds_text, get_args(kind)))

@@ -1,1 +1,0 @@
-"""Blocks of a document, written as Markdown or as one HTML page."""

@@ -7,6 +7,7 @@ from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.pauses import Piece, runs
@@ -17,8 +18,10 @@ Span = tuple[int, int]
 _FRAME, _CONTEXT = 512, 64
 # Speech must reach the first probability somewhere, and lasts while it stays above the second.
 _SPEECH, _STILL_SPEECH = 0.4, 0.15
-# The detector misses faint recordings, so they are amplified, but not so much that hiss becomes a voice.
-_PEAK, _MOST_GAIN = 0.5, 100
+# The detector misses faint speech, so it is amplified, but not so much that hiss becomes a voice.
+_PEAK, _MOST_GAIN = 0.5, 300
+# The gain follows the loudest sound this many frames away, so that a quiet speaker gets their own beside a loud one.
+_GAIN_REACH = 10
 _SHORTEST = 0.15
 _WINDOW = 60 * SAMPLE_RATE
 
@@ -81,11 +84,21 @@ def _seconds(frames: int) -> float:
 def _probabilities(samples: np.ndarray) -> np.ndarray:
     if not len(samples):
         return np.zeros(0, np.float32)
-    gain = _PEAK / max(float(np.percentile(np.abs(samples[::8]), 99.9)), _PEAK / _MOST_GAIN)
-    padded = np.pad(samples * max(gain, 1.0), (_CONTEXT, -len(samples) % _FRAME)).astype(np.float32)
-    frames = np.lib.stride_tricks.sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME]
+    padded = np.pad(_levelled(samples), (_CONTEXT, 0)).astype(np.float32)
+    frames = sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME]
     state = np.zeros((1, 1, 128), np.float32)
     return _session().run(["speech_probs"], {"input": frames.copy(), "h": state, "c": state})[0].reshape(-1)
+
+
+def _levelled(samples: np.ndarray) -> np.ndarray:
+    """After automatic gain control, in whole frames."""
+    frames = np.pad(samples, (0, -len(samples) % _FRAME), "edge").reshape(-1, _FRAME)
+    # A recorder's constant offset would hold the gain down.
+    frames = frames - np.median(frames.mean(1))
+    peaks = np.abs(frames).max(1)
+    for reach, summary in ((_GAIN_REACH, np.max), (_GAIN_REACH // 2, np.mean)):
+        peaks = summary(sliding_window_view(np.pad(peaks, reach, "edge"), 2 * reach + 1), axis=1)
+    return (frames * (_PEAK / peaks.clip(_PEAK / _MOST_GAIN, _PEAK))[:, None]).ravel()
 
 
 @cache

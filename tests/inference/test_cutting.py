@@ -74,3 +74,13 @@ def test_words_are_divided_at_clear_pauses():
 def test_a_model_of_what_the_detector_cannot_hear_is_cut_by_loudness(spoken):
     assert segmentation_for([spoken]) == "speech"
     assert segmentation_for([music(3)]) == "loudness"
+
+
+@pytest.mark.parametrize("decibels", [-36, -48])
+def test_a_quiet_speaker_beside_a_loud_one_is_heard(spoken, decibels):
+    turn = np.pad(spoken, 2400)
+    recording = np.tile(np.concatenate([turn, turn * 10 ** (decibels / 20)]), 12)
+    kept = np.zeros(len(recording), bool)
+    for start, piece in pieces([recording], "speech"):
+        kept[start : start + len(piece)] = True
+    assert kept.reshape(12, 2, -1)[:, 1, np.abs(turn) > 0.02].mean() > 0.98

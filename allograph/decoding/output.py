@@ -1,5 +1,6 @@
 """What a model makes of one clip, and what turns that into text."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -35,14 +36,26 @@ class Greedy:
 
 
 @dataclass(frozen=True)
-class Respelt:
-    """Another decoder's text, treated as the corpus was. A published model has its own capitals and punctuation."""
+class Revising(ABC):
+    """A decoder that goes over another's texts."""
 
     decoder: Decoder
-    write: Callable[[str, str | None], str]
 
     def __call__(self, outputs: Sequence[Output]) -> list[str]:
-        return [self.write(text, output.lang) for text, output in zip(self.decoder(outputs), outputs, strict=True)]
+        return list(map(self.revise, self.decoder(outputs), outputs))
+
+    @abstractmethod
+    def revise(self, text: str, output: Output) -> str: ...
+
+
+@dataclass(frozen=True)
+class Respelt(Revising):
+    """Another decoder's text, treated as the corpus was. A published model has its own capitals and punctuation."""
+
+    write: Callable[[str, str | None], str]
+
+    def revise(self, text: str, output: Output) -> str:
+        return self.write(text, output.lang)
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,10 @@ class SpeechModel(nn.Module, ABC):
     def plain_decoder(self, settings: EvaluateSettings) -> Decoder:
         """Greedy CTC, or Whisper's decoder."""
 
+    def robust_decoder(self, settings: EvaluateSettings, forbidden: str | None = None) -> Decoder:
+        """The plain decoder with a fallback, if it can loop. Whisper's writes nothing that `forbidden` matches."""
+        return self.plain_decoder(settings)
+
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 

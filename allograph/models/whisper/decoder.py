@@ -1,16 +1,18 @@
-"""Whisper's own decoder, a token at a time."""
+"""Whisper's own decoder: greedy search, beam search, and the temperature fallback that gets it out of loops."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import regex
 import torch
-import transformers
 from torch import Tensor
 from torch.nn import functional
 
-from allograph.decoding.output import Output
+from allograph.decoding.output import Output, Revising
 from allograph.models.devices.hardware import autocast
 from allograph.models.whisper import passes
 from allograph.settings.evaluate import EvaluateSettings
@@ -18,20 +20,47 @@ from allograph.settings.evaluate import EvaluateSettings
 if TYPE_CHECKING:
     from allograph.models.whisper.model import TunedWhisper
 
+# These four are the values that Whisper was published with.
+BEAMS = 5
+MOST_COMPRESSION = 2.4
+TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
+SAMPLES = 5
+
+
+class TokenTable:
+    """Whisper's tokens as bytes, and which of them may not be written."""
+
+    def __init__(self, tokenizer: Any, end: int, forbidden: str | None) -> None:
+        # A byte-level tokenizer writes a printable byte as itself, and the others in order from U+0100.
+        printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+        byte_of = {256 + place: byte for place, byte in enumerate(sorted(set(range(256)) - set(printable)))}
+        self.bytes = [
+            token.translate(byte_of).encode("latin-1") for token in tokenizer.convert_ids_to_tokens(range(end))
+        ]
+        pattern = regex.compile(forbidden or "(?!)", regex.VERSION1)
+        self.forbidden = [id for id, token in enumerate(self.bytes) if pattern.search(token.decode(errors="ignore"))]
+        self.ids = {token: id for id, token in enumerate(self.bytes)}
+
+    def openings(self, text: bytes) -> list[int]:
+        return [self.ids[text[:end]] for end in range(1, len(text) + 1) if text[:end] in self.ids]
+
 
 class DecoderSteps:
-    """Runs the decoder over a KV cache. Rows may be several clips, or several beams of one clip."""
+    """Runs the decoder over a KV cache. Rows are clips, each with the same number of beams."""
 
     def __init__(self, network: Any, encoded: passes.Encoded, forbidden: Sequence[int] = ()) -> None:
         self.network, self.bias, self.position = network, encoded.bias, 0
         self.layers = network.model.decoder.layers
         self.cross_cache = [passes.keys_and_values(layer.encoder_attn, encoded.states) for layer in self.layers]
         self.self_cache: list[Tensor] = []
-        never = [*(network.generation_config.suppress_tokens or []), *forbidden]
-        self.never = torch.tensor(never, dtype=torch.long, device=encoded.states.device)
+        rules, device = network.generation_config, encoded.states.device
+        self.forbidden, self.suppressed, self.suppressed_at_start = (
+            torch.tensor(tokens or [], dtype=torch.long, device=device)
+            for tokens in (forbidden, rules.suppress_tokens, rules.begin_suppress_tokens)
+        )
 
-    def __call__(self, tokens: Tensor) -> Tensor:
-        """The logits of each row's next token, given its tokens since the last call."""
+    def __call__(self, tokens: Tensor, normalize: bool = False) -> Tensor:
+        """The logits of each row's next token, or their log-probabilities, given its tokens since the last call."""
         decoder, first = self.network.model.decoder, not self.position
         positions = decoder.embed_positions.weight[self.position : self.position + tokens.shape[1]]
         hidden = decoder.embed_tokens(tokens) + positions
@@ -47,52 +76,167 @@ class DecoderSteps:
             mixed = passes.attend(layer.encoder_attn, normed, self.cross_cache[index], attn_mask=self.bias)
             hidden = passes.feed_forward(layer, hidden + mixed.view(hidden.shape))
         self.self_cache, self.position = cache, self.position + tokens.shape[1]
-        logits = self.network.proj_out(decoder.layer_norm(hidden[:, -1])).index_fill_(1, self.never, -math.inf)
-        if first:
-            logits[:, self.network.generation_config.begin_suppress_tokens or []] = -math.inf
-        return logits
+        logits = self.network.proj_out(decoder.layer_norm(hidden[:, -1])).index_fill_(1, self.forbidden, -math.inf)
+        # A decoder that is sure of a forbidden "20" should then be sure of "twenty". The tokens that Whisper itself
+        # suppresses go after the softmax, as in transformers.
+        scores = (logits.float().log_softmax(-1) if normalize else logits).index_fill_(1, self.suppressed, -math.inf)
+        return scores.index_fill_(1, self.suppressed_at_start, -math.inf) if first else scores
 
     def keep_beams(self, rows: list[int]) -> None:
         self.self_cache = [cached[:, rows] for cached in self.self_cache]
 
-    def keep_clips(self, rows: list[int]) -> None:
-        self.keep_beams(rows)
-        self.cross_cache = [cached[:, rows] for cached in self.cross_cache]
-        self.bias = None if self.bias is None else self.bias[rows]
+    def keep_clips(self, clips: list[int]) -> None:
+        self.cross_cache = [cached[:, clips] for cached in self.cross_cache]
+        self.bias = None if self.bias is None else self.bias[clips]
+
+
+class _Hypothesis(NamedTuple):
+    score: float
+    tokens: list[int]
+    """The prefix included."""
 
 
 @dataclass(frozen=True)
 class AttentionDecoder:
+    """Gives what transformers' `generate` does, but finished clips leave the batch, so a loop costs only its own."""
+
     whisper: "TunedWhisper"
     settings: EvaluateSettings
+    forbidden: str | None = None
+    """A pattern for characters that it may not write."""
 
     @torch.no_grad()
     def __call__(self, outputs: Sequence[Output]) -> list[str]:
         if not outputs:
             return []
-        whisper, settings = self.whisper, self.settings
-        max_tokens = min(settings.max_tokens or whisper.most_labels, whisper.most_labels)
-        no_repeat = settings.no_repeat_ngram
-        if no_repeat is None:
-            no_repeat = whisper.network.generation_config.no_repeat_ngram_size
-        encoded = encoded_together(outputs)
+        search = self._greedy if self.settings.beams == 1 else self._beam_search
+        with autocast(self.whisper.device, self.whisper.precision):
+            steps = DecoderSteps(self.whisper.network, encoded_together(outputs), self._forbidden_tokens)
+            return self._texts(search(steps, [self.whisper.prefix(output.lang) for output in outputs]))
+
+    @torch.no_grad()
+    def sample(self, output: Output, temperature: float) -> list[str]:
+        """Texts drawn at this temperature, the likeliest first. They are the same at every call."""
+        whisper, rng = self.whisper, torch.Generator().manual_seed(round(10 * temperature))
+        going, finished = [_Hypothesis(0.0, whisper.prefix(output.lang))] * SAMPLES, []
         with autocast(whisper.device, whisper.precision):
-            if settings.beams == 1:
-                prefixes = [whisper.prefix(output.lang) for output in outputs]
-                rows = _greedy(whisper.network, encoded, prefixes, max_tokens, no_repeat)
-            else:
-                languages = [whisper.code(output.lang) for output in outputs]
-                rows = whisper.network.generate(
-                    encoder_outputs=transformers.modeling_outputs.BaseModelOutput(encoded.states),
-                    language=languages if whisper.multilingual else None,
-                    num_beams=settings.beams,
-                    length_penalty=settings.length_penalty,
-                    max_new_tokens=max_tokens,
-                    no_repeat_ngram_size=no_repeat,
-                    force_unique_generate_call=True,
-                ).tolist()
-        texts = whisper.tokenizer.batch_decode(rows, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            steps = DecoderSteps(whisper.network, encoded_together([output]), self._forbidden_tokens)
+            for _ in range(self._most_tokens):
+                log_probs = self._next(steps, [one.tokens for one in going], normalize=True).cpu()
+                drawn = torch.multinomial((log_probs / temperature).softmax(-1), 1, generator=rng)[:, 0].tolist()
+                grown = [
+                    _Hypothesis(one.score + float(row[token]), [*one.tokens, token])
+                    for one, row, token in zip(going, log_probs, drawn, strict=True)
+                ]
+                rows = [row for row, token in enumerate(drawn) if token != self._end]
+                finished += [one for one in grown if one.tokens[-1] == self._end]
+                if not (going := [grown[row] for row in rows]):
+                    break
+                steps.keep_beams(rows)
+        ranked = sorted([*finished, *going], key=self._mean_score, reverse=True)
+        return self._texts([one.tokens for one in ranked])
+
+    @cached_property
+    def _forbidden_tokens(self) -> list[int]:
+        return TokenTable(self.whisper.tokenizer, self._end, self.forbidden).forbidden if self.forbidden else []
+
+    @property
+    def _end(self) -> int:
+        return self.whisper.network.config.eos_token_id
+
+    @property
+    def _most_tokens(self) -> int:
+        return min(self.settings.max_tokens or self.whisper.most_labels, self.whisper.most_labels)
+
+    def _texts(self, rows: Sequence[list[int]]) -> list[str]:
+        texts = self.whisper.tokenizer.batch_decode(rows, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return [" ".join(text.split()) for text in texts]
+
+    def _next(self, steps: DecoderSteps, rows: Sequence[list[int]], normalize: bool = False) -> Tensor:
+        """The scores of each row's next token, with the ban on repeats."""
+        scores = steps(torch.tensor([row[steps.position :] for row in rows], device=self.whisper.device), normalize)
+        length = self.settings.no_repeat_ngram
+        if length is None:
+            length = self.whisper.network.generation_config.no_repeat_ngram_size
+        for place, row in enumerate(rows if length else []):
+            ending, starts = row[len(row) - length + 1 :], range(len(row) - length + 1)
+            if banned := [row[at + length - 1] for at in starts if row[at : at + length - 1] == ending]:
+                scores[place, banned] = -math.inf
+        return scores
+
+    def _greedy(self, steps: DecoderSteps, rows: list[list[int]]) -> list[list[int]]:
+        going = rows
+        for _ in range(self._most_tokens):
+            for row, token in zip(going, self._next(steps, going).argmax(-1).tolist(), strict=True):
+                row.append(token)
+            if not (kept := [place for place, row in enumerate(going) if row[-1] != self._end]):
+                break
+            if len(kept) < len(going):
+                going = [going[place] for place in kept]
+                steps.keep_beams(kept)
+                steps.keep_clips(kept)
+        return rows
+
+    def _beam_search(self, steps: DecoderSteps, prefixes: list[list[int]]) -> list[list[int]]:
+        size, last = self.settings.beams, len(prefixes[0]) + self._most_tokens
+        beams = {clip: [_Hypothesis(0.0, prefix)] for clip, prefix in enumerate(prefixes)}
+        finished: list[list[_Hypothesis]] = [[] for _ in prefixes]
+        while beams:
+            rows = [one for beam in beams.values() for one in beam]
+            totals = self._next(steps, [one.tokens for one in rows], normalize=True)
+            totals += torch.tensor([[one.score] for one in rows], device=totals.device)
+            # Twice the beam, since at most one continuation of each hypothesis ends it.
+            scores, places = (part.tolist() for part in totals.view(len(beams), -1).topk(2 * size))
+            width, vocabulary = len(rows) // len(beams), totals.shape[1]
+            grown, kept_rows, kept_clips = {}, [], []
+            for at, clip in enumerate(beams):
+                going = []
+                for rank, (score, place) in enumerate(zip(scores[at], places[at], strict=True)):
+                    row = at * width + place // vocabulary
+                    one = _Hypothesis(score, [*rows[row].tokens, place % vocabulary])
+                    if one.tokens[-1] != self._end and len(one.tokens) < last:
+                        going.append((row, one))
+                    elif rank < size:
+                        finished[clip].append(one)
+                finished[clip] = best = sorted(finished[clip], key=self._mean_score, reverse=True)[:size]
+                if going and (len(best) < size or self._mean_score(going[0][1]) > self._mean_score(best[-1])):
+                    grown[clip] = [one for _, one in going[:size]]
+                    kept_rows += [row for row, _ in going[:size]]
+                    kept_clips.append(at)
+            steps.keep_beams(kept_rows)
+            if len(grown) < len(beams):
+                steps.keep_clips(kept_clips)
+            beams = grown
+        return [best[0].tokens for best in finished]
+
+    def _mean_score(self, hypothesis: _Hypothesis) -> float:
+        return hypothesis.score / (len(hypothesis.tokens) - self._prefix_length) ** self.settings.length_penalty
+
+    @cached_property
+    def _prefix_length(self) -> int:
+        return len(self.whisper.prefix())
+
+
+@dataclass(frozen=True)
+class Fallback(Revising):
+    """A text that compresses too well is a loop, and is drawn again at rising temperatures."""
+
+    decoder: AttentionDecoder
+
+    def revise(self, text: str, output: Output) -> str:
+        tried = [text]
+        for temperature in TEMPERATURES:
+            if any(compression_ratio(one) <= MOST_COMPRESSION for one in tried):
+                break
+            tried += self.decoder.sample(output, temperature)
+        return min(tried, key=lambda one: max(compression_ratio(one), MOST_COMPRESSION))
+
+
+def compression_ratio(text: str) -> float:
+    """With a byte to each character. In UTF-8, any long sentence of Thai or Georgian would pass for a loop."""
+    codes: dict[str, int] = {}
+    packed = bytes(codes.setdefault(character, len(codes) % 256) for character in text)
+    return len(packed) / len(zlib.compress(packed))
 
 
 def encoded_together(outputs: Sequence[Output]) -> passes.Encoded:
@@ -108,29 +252,3 @@ def encoded_together(outputs: Sequence[Output]) -> passes.Encoded:
         states.append(functional.pad(row.states, (0, 0, 0, longest - frames)))
         biases.append(functional.pad(bias, (0, longest - frames), value=-math.inf))
     return passes.Encoded(torch.cat(states), torch.cat(biases))
-
-
-def _greedy(
-    network: Any, encoded: passes.Encoded, prefixes: Sequence[list[int]], max_tokens: int, no_repeat: int
-) -> list[list[int]]:
-    """What `generate` gives with one beam, but finished rows leave the batch, so a looping clip costs one row."""
-    step, device = DecoderSteps(network, encoded), encoded.states.device
-    rows = list(range(len(prefixes)))
-    results: list[list[int]] = [[] for _ in rows]
-    tokens = torch.tensor(prefixes, device=device)
-    for _ in range(max_tokens):
-        logits = step(tokens)
-        if no_repeat:
-            written = torch.tensor([[*prefixes[row], *results[row]] for row in rows], device=device)
-            logits = transformers.NoRepeatNGramLogitsProcessor(no_repeat)(written, logits)
-        tokens = logits.argmax(-1, keepdim=True)
-        chosen = tokens[:, 0].tolist()
-        going = [index for index, token in enumerate(chosen) if token != network.config.eos_token_id]
-        for index in going:
-            results[rows[index]].append(chosen[index])
-        if not going:
-            break
-        if len(going) < len(rows):
-            rows, tokens = [rows[index] for index in going], tokens[going]
-            step.keep_clips(going)
-    return results

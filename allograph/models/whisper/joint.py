@@ -11,17 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-import regex
 import torch
 from torch import Tensor
-from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.ctc_prefix import CtcFrames, CtcPrefix
 from allograph.decoding.language_model import LanguageModel, State
 from allograph.decoding.output import Output, ctc_log_probs
 from allograph.models.devices.hardware import autocast, map_on_cores
-from allograph.models.whisper.decoder import DecoderSteps
+from allograph.models.whisper.decoder import DecoderSteps, TokenTable
 
 BEAMS = 4
 TOKENS_TRIED = 12
@@ -37,20 +35,6 @@ UNITS_TO_SETTLE = 3
 UNKNOWN_LOG_PROB = -8.0
 # The bonus for each unit lets a score rise, so one that is this little below a finished text's goes on.
 LATE_GAIN = 1.0
-
-
-class TokenTable:
-    """Whisper's tokens as bytes, and which of them may not be written."""
-
-    def __init__(self, tokenizer: Any, end: int, forbidden: str | None) -> None:
-        byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
-        self.bytes = [bytes(map(byte_of.__getitem__, token)) for token in tokenizer.convert_ids_to_tokens(range(end))]
-        pattern = regex.compile(forbidden or "(?!)", regex.VERSION1)
-        self.forbidden = [id for id, token in enumerate(self.bytes) if pattern.search(token.decode(errors="ignore"))]
-        self.ids = {token: id for id, token in enumerate(self.bytes)}
-
-    def openings(self, text: bytes) -> list[int]:
-        return [self.ids[text[:end]] for end in range(1, len(text) + 1) if text[:end] in self.ids]
 
 
 class _Text:

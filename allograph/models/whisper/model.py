@@ -25,7 +25,7 @@ from allograph.models.pretrained.coverage import whisper_can_write, whisper_code
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.recipe import Recipe
 from allograph.models.whisper import passes
-from allograph.models.whisper.decoder import AttentionDecoder, encoded_together
+from allograph.models.whisper.decoder import AttentionDecoder, Fallback, encoded_together
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
@@ -160,6 +160,9 @@ class TunedWhisper(FineTunedModel):
 
     def plain_decoder(self, settings: EvaluateSettings) -> Decoder:
         return AttentionDecoder(self, settings)
+
+    def robust_decoder(self, settings: EvaluateSettings, forbidden: str | None = None) -> Decoder:
+        return Fallback(AttentionDecoder(self, settings, forbidden))
 
     def use_padding(self, padding: str) -> None:
         self.stand_ins = passes.stand_ins_for(self.network.config.d_model) if padding == "sampled" else None

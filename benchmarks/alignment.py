@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from allograph.audio.files import SAMPLE_RATE, read_audio
 from allograph.corpus.clips import Clip
 from allograph.inference import harvest, suspects
 from allograph.inference.aligner import Alignment, align, align_listened
+from allograph.inference.engine import over_clips
 from allograph.inference.listening import Listened, listen
 from allograph.inference.typed_text import typed_words
 from allograph.models.devices.hardware import best_device
@@ -211,8 +213,10 @@ def spoilt(texts: Sequence[str], seed: int) -> tuple[list[str], set[int]]:
 def wrong_transcripts(saved: SavedModel) -> None:
     rows = table(SPLITS["qu"])
     rows["text"], wrong = spoilt(list(rows.text), 0)
-    clips = [Clip(str(at), row.split, row.text, None, 0, row.path) for at, row in rows.iterrows()]
-    order = np.argsort(suspects.scores(list(suspects.signs_of(saved, clips, SPLITS["qu"].parent))))[::-1]
+    clips = [
+        Clip(str(at), row.split, row.text, path=row.path, folder=SPLITS["qu"].parent) for at, row in rows.iterrows()
+    ]
+    order = np.argsort(suspects.scores(over_clips(partial(suspects.signs_of, saved), clips, "Listening")))[::-1]
     found = wrong.intersection(order[: len(clips) // 10].tolist())
     print(f"{len(found)} of {len(wrong)} wrong transcripts are in the top tenth of {len(clips)}")
 

@@ -3,7 +3,7 @@
 from allograph.core.places import locate
 from allograph.corpus.gather import gather
 from allograph.corpus.output import announce, start_output, write_output
-from allograph.inference.remembered import remembered_harvest
+from allograph.inference.harvest import remembered_harvest
 from allograph.settings.run import Run, run_stage
 
 

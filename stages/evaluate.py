@@ -1,15 +1,13 @@
 """Transcribe and score the validation and test splits."""
 
-from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import say, warn
 from allograph.core.storage import write_json, write_jsonl, write_text
-from allograph.corpus.clips import read_clips
+from allograph.corpus.clips import open_clips
 from allograph.models.card import with_scores
 from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.scoring.blank import blank_output
 from allograph.scoring.summary import summarise
 from allograph.settings.run import Run, run_stage
-from allograph.text.references import read_references
 
 SHOWN = ("cer_final", "wer_final", "cer", "wer", "cer_untrained")
 
@@ -22,9 +20,9 @@ def main(run: Run) -> None:
     from allograph.models.devices.processes import started
 
     params, paths = run.params, run.paths
-    clips, audio, references = read_clips(paths.corpus), PreparedAudio(paths.audio), read_references(paths.text)
+    clips = open_clips(paths, params.lang)
     with resource_errors(), started() as processes:
-        predictions = predict(params, paths, clips, audio, references, processes)
+        predictions = predict(params, paths, clips, processes)
     if not processes.is_main:
         return
 

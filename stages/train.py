@@ -2,7 +2,7 @@
 
 from allograph.audio.prepared import PreparedAudio
 from allograph.core.storage import read_json, write_text
-from allograph.corpus.clips import read_clips
+from allograph.corpus.clips import open_clips
 from allograph.models.card import current_commit, model_card
 from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.models.log import write_training
@@ -26,7 +26,7 @@ def main(run: Run) -> None:
         Vocabulary.load(paths.vocab),
     )
     corpus = read_json(paths.corpus / "summary.json", version=1)
-    clips = read_clips(paths.corpus)
+    clips = open_clips(paths, params.lang)
     with (
         resource_errors(),
         started() as processes,

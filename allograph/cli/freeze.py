@@ -23,7 +23,7 @@ from allograph.corpus.splitting.pins import Pin, PinnedSet, corpus_key, file_siz
 from allograph.corpus.splitting.selection import OVER_BUDGET
 from allograph.corpus.splitting.splits import SHARED_SENTENCE
 from allograph.corpus.summary import read_summary
-from allograph.inference.remembered import remembered_harvest
+from allograph.inference.harvest import remembered_harvest
 from allograph.settings.params import Params, read_params
 from allograph.settings.run import Paths
 

@@ -122,7 +122,8 @@ class _Job:
             say(f"{source} has no empty annotation with speech in it.")
 
     def _transcribe(self, clips: Iterable[np.ndarray]) -> Iterator[Transcript]:
-        return (found.rewritten(self.rewrite) for found in self.transcriber.waveforms(clips, self.arguments.lang))
+        transcripts = self.transcriber.streams(([clip] for clip in clips), self.arguments.lang)
+        return (found.rewritten(self.rewrite) for found in transcripts)
 
 
 def _annotation_file(item: Input) -> Path:

@@ -14,14 +14,14 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 from filelock import FileLock
 
 from allograph.core.errors import UserError
 from allograph.core.import_closure import closure, files_of
-from allograph.core.storage import digest, file_digest
+from allograph.core.storage import digest, file_digest, plain, read_json, write_json
 
 MARK = ".allograph-cache"
 IDLE_DAYS = 14
@@ -69,6 +69,28 @@ def entry(kind: str, key: str) -> Path:
             atexit.register(user.unlink, missing_ok=True)
         os.utime(user.parent)
     return folder
+
+
+class Memo:
+    """Results that took a model to make, kept as JSON. `key` must name all that decides them but their own names."""
+
+    def __init__(self, kind: str, *key: object) -> None:
+        self._folder = entry(kind, digest(*key))
+
+    def get(self, name: object) -> Any:
+        """None if it is missing or damaged."""
+        with suppress(UserError):
+            return read_json(self._path(name))["result"]
+        return None
+
+    def put(self, name: object, result: object) -> Any:
+        """Return the result as `get` will give it."""
+        write_json(self._path(name), {"result": result})
+        return plain(result)
+
+    def _path(self, name: object) -> Path:
+        stem = digest(name)
+        return self._folder / stem[:2] / f"{stem}.json"
 
 
 def entries(kind: str) -> list[Path]:

@@ -21,6 +21,10 @@ class Output:
     encoded: Callable[[], Any] | None = None
     """Gives what Whisper's decoder attends to. A probe computes that only when a decoder asks."""
 
+    @property
+    def seconds(self) -> float:
+        return self.frames * self.frame_seconds
+
 
 class Decoder(Protocol):
     def __call__(self, outputs: Sequence[Output], /) -> list[str]:

@@ -1,6 +1,5 @@
 """Turn a model's raw scores into the chance that a word or a unit is right, by logistic regression on valid."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from allograph.decoding.output import Output
+from allograph.inference.engine import Engine
 from allograph.inference.evidence import Evidence, weighed_words
-from allograph.inference.inference import CLIPS_AT_ONCE
 from allograph.models.saved import SavedModel
 from allograph.scoring.rates import matched
 
@@ -28,11 +27,12 @@ def calibrate(
 ) -> dict[str, float]:
     """The weights for a model's configuration, from what its decoder wrote for the valid clips."""
     word_rows, word_truths, unit_rows, unit_truths = [], [], [], []
-    size = CLIPS_AT_ONCE["cpu"]
-    batches = (
-        weighed_words(saved, outputs[at : at + size], texts[at : at + size]) for at in range(0, len(texts), size)
+    weighed = Engine.of(saved).in_batches(
+        lambda batch: weighed_words(saved, [output for output, _ in batch], [text for _, text in batch]),
+        list(zip(outputs, texts, strict=True)),
+        lambda pair: pair[0].seconds,
     )
-    for words, reference in zip(itertools.chain.from_iterable(batches), references, strict=True):
+    for words, reference in zip(weighed, references, strict=True):
         if words:
             word_rows.append(_word_features(words))
             word_truths += matched(reference.split(), [word.word for word in words])

@@ -1,6 +1,7 @@
 """Which stretches of a recording the model is given, and which of its words make a segment."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -9,7 +10,8 @@ import numpy as np
 from allograph.annotation.transcript import Segment, Word
 from allograph.audio import speech
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.pauses import Piece, quiet_frames, stands_out, utterances
+from allograph.audio.pauses import Piece, quiet_frames, runs, stands_out, utterances
+from allograph.inference.word_times import Span
 
 Segmentation = Literal["loudness", "speech"]
 
@@ -22,6 +24,67 @@ _SINGLE_WORD = 3
 # It also hears speech go on for a moment after a word has ended.
 _LINGERING = 0.1
 _HEARD_SHARE = 0.7
+_LOUDNESS_FRAME = SAMPLE_RATE // 20
+# In decibels: how far sound must rise above a minute's background to be worth an ear, and where nothing can be heard.
+_ABOVE_NOISE, _INAUDIBLE = 10, -75
+_MOMENT = 0.6
+
+
+class Loudness:
+    """A recording's loudness, measured as it streams by, to tell afterwards what sound was not transcribed."""
+
+    def __init__(self) -> None:
+        self._samples, self._rest = 0, np.zeros(0, np.float32)
+        self._powers = [np.zeros(0, np.float32)]
+
+    @property
+    def seconds(self) -> float:
+        return self._samples / SAMPLE_RATE
+
+    def measuring(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for block in blocks:
+            self._samples += len(block)
+            held = np.concatenate([self._rest, block])
+            whole = len(held) - len(held) % _LOUDNESS_FRAME
+            self._powers.append(held[:whole].reshape(-1, _LOUDNESS_FRAME).var(1))
+            self._rest = held[whole:]
+            yield block
+
+    def sound_outside(self, spans: Sequence[Span]) -> list[Span]:
+        """The stretches outside these spans in which sound stands out from the background for more than a moment."""
+        decibels, step = 10 * np.log10(np.concatenate(self._powers) + 1e-12), _LOUDNESS_FRAME / SAMPLE_RATE
+        if not len(decibels):
+            return []
+        minutes = np.array_split(decibels, max(1, round(self.seconds / 60)))
+        sound = np.concatenate([part > max(np.percentile(part, 5) + _ABOVE_NOISE, _INAUDIBLE) for part in minutes])
+        heard = np.zeros(len(sound), bool)
+        for start, end in spans:
+            heard[int(start / step) : math.ceil(end / step)] = True
+        sound &= ~heard
+        joined = sound.copy()
+        for begin, end in runs(~sound).tolist():
+            joined[begin:end] = 0 < begin < end < len(sound) and (end - begin) * step < 1 and not heard[begin:end].any()
+        return [
+            (round(begin * step, 3), round(end * step, 3))
+            for begin, end in runs(joined).tolist()
+            if sound[begin:end].sum() * step >= _MOMENT
+        ]
+
+
+def excerpts(blocks: Iterator[np.ndarray], spans: Iterable[Span]) -> Iterator[np.ndarray]:
+    """The samples of spans that come in the order of their starts. No more of the recording is held than they need."""
+    offset, held = 0, np.zeros(0, np.float32)
+    for start, end in spans:
+        first, last = (round(max(time, 0) * SAMPLE_RATE) for time in (start, end))
+        parts, reached = [held], offset + len(held)
+        while reached < last and (block := next(blocks, None)) is not None:
+            if reached <= first:
+                parts, offset = [], reached
+            parts.append(block)
+            reached += len(block)
+        held = np.concatenate(parts)[first - offset :]
+        offset = reached - len(held)
+        yield held[: last - first]
 
 
 def pieces(blocks: Iterable[np.ndarray], segmentation: Segmentation) -> Iterator[Piece]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
-from allograph.audio.files import SAMPLE_RATE, stream_audio
+from allograph.audio.files import stream_audio
 from allograph.audio.speech import spoken_utterances
 from allograph.core.console import progress, say
 from allograph.core.errors import UserError
@@ -22,6 +22,7 @@ from allograph.corpus.layouts.tiers import Tier, parse_elan, parse_textgrid
 from allograph.corpus.reading import provenance
 from allograph.corpus.reading.files import AudioFolder
 from allograph.corpus.reading.provenance import Written
+from allograph.inference.cutting import excerpts
 from allograph.inference.drafts import add_word_tiers
 from allograph.inference.formats.elan import ElanFile
 from allograph.inference.formats.textgrid import LONGEST_INTERVAL, TextGridFile
@@ -125,29 +126,13 @@ def _heard(
     if not spans:
         return
     shifted = [(max(0.0, start + recording.origin), max(0.0, end + recording.origin)) for start, end in spans]
-    clips, again = itertools.tee(_excerpts(stream_audio(store.fetch(recording.audio)), shifted))
+    clips, again = itertools.tee(excerpts(stream_audio(store.fetch(recording.audio)), shifted))
     transcripts = progress(transcribe(clips), "Filling", len(spans), "annotation")
     for span, (start, _), transcript, clip in zip(spans, shifted, transcripts, again, strict=True):
         is_sure = any(word.confidence >= DOUBTFUL and len(word.word) > 1 for word in transcript.words)
         # A model may make a word of a breath.
         if transcript.text and (not may_be_gaps or is_sure or any(spoken_utterances([clip]))):
             yield _Heard(span, transcript.shifted(start - recording.origin))
-
-
-def _excerpts(blocks: Iterator[np.ndarray], spans: Sequence[Span]) -> Iterator[np.ndarray]:
-    """For spans in the order of their starts. No more of the recording is held than they need."""
-    offset, held = 0, np.zeros(0, np.float32)
-    for start, end in spans:
-        first, last = round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
-        parts, reached = [held], offset + len(held)
-        while reached < last and (block := next(blocks, None)) is not None:
-            if reached <= first:
-                parts, offset = [], reached
-            parts.append(block)
-            reached += len(block)
-        held = np.concatenate(parts)[first - offset :]
-        offset = reached - len(held)
-        yield held[: last - first]
 
 
 def _rival_length(heard: _Heard, rivals: Sequence[Tier]) -> float:

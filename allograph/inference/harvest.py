@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from allograph.annotation.transcript import DOUBTFUL, Word
 from allograph.audio.files import stream_audio
+from allograph.core.cache import Memo, code_digest
+from allograph.core.storage import digest, file_digest
 from allograph.inference.cutting import padded
 
 if TYPE_CHECKING:
@@ -42,12 +44,26 @@ def harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
     from allograph.inference.aligner import align
 
     saved = _opened(model.resolve(), max((file.stat().st_mtime_ns for file in model.iterdir()), default=0))
-    return confident(align(saved, stream_audio(recording), text, saved_language(saved, lang)))
+    return confident(align(saved, stream_audio(recording), text, saved.language_for(lang)))
 
 
-def saved_language(saved: "SavedModel", lang: str | None) -> str | None:
-    """A model of a neighbouring language reads the text as its own."""
-    return lang if lang in saved.config.langs else None
+def remembered_harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
+    """Download runs again for every corrected transcript and every new source, but aligns a recording once."""
+    if not recording.is_file():
+        return harvest(model, recording, text, lang)
+    memo, name = Memo("alignments", model_key(model), code_digest(__name__)), (file_digest(recording), text, lang)
+    stored = memo.get(name) or memo.put(name, harvest(model, recording, text, lang))
+    return Harvest([Stretch(**stretch) for stretch in stored["stretches"]], Counter(stored["left_out"]))
+
+
+def model_key(folder: Path) -> str:
+    """A digest of a saved model's files, which are read again only if they change."""
+    return _digest_of(tuple((path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*")) if path.is_file()))
+
+
+@lru_cache(maxsize=4)
+def _digest_of(files: tuple[tuple[Path, int], ...]) -> str:
+    return digest([(path.name, file_digest(path)) for path, _ in files])
 
 
 def confident(alignment: "Alignment") -> Harvest:

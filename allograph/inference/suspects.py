@@ -1,21 +1,19 @@
 """Rank a corpus's transcripts by how likely they are to be wrong."""
 
-import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from allograph.audio.files import read_audio
-from allograph.audio.pauses import FRAME_SECONDS, quiet_frames, utterances
-from allograph.core.console import progress
+from allograph.audio.pauses import FRAME_SECONDS, quiet_frames
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Greedy, Output, ctc_log_probs
+from allograph.inference.engine import Engine, over_clips
 from allograph.inference.evidence import ctc_surprise, word_evidence
-from allograph.inference.harvest import saved_language
-from allograph.inference.transcriber import UTTERANCES_AT_ONCE
 from allograph.models.ctc import frames_needed
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import SavedModel, open_model
@@ -45,8 +43,8 @@ class Signs(NamedTuple):
 def suspects(model: Path, clips: Sequence[Clip], folder: Path) -> list[Suspect]:
     """Every clip that has a text, worst first."""
     saved = open_model(model, best_device())
-    clips = sorted((clip for clip in clips if clip.text.strip()), key=lambda clip: clip.lang or "")
-    signs = list(progress(signs_of(saved, clips, folder), "Listening", len(clips)))
+    clips = [replace(clip, folder=folder) for clip in clips if clip.text.strip()]
+    signs = over_clips(partial(signs_of, saved), clips, "Listening")
     found = [
         Suspect(clip.id, score, sign.reading) for clip, sign, score in zip(clips, signs, scores(signs), strict=True)
     ]
@@ -60,19 +58,14 @@ def scores(signs: Sequence[Signs]) -> list[float]:
     return (_unusual(distance, 0.02) + _unusual(surprise, 0.05) + np.abs(_unusual(pace, 0.1))).tolist()
 
 
-def signs_of(saved: SavedModel, clips: Sequence[Clip], folder: Path) -> Iterator[Signs]:
+def signs_of(saved: SavedModel, clips: Sequence[Clip]) -> Iterator[Signs]:
     alphabet = saved.model.alphabet
     # The best decoder may cost as much again, and its language model knows the very texts that are in doubt.
     decode = Greedy(alphabet) if alphabet else saved.decoder
-    for lang, group in itertools.groupby(clips, lambda clip: saved_language(saved, clip.lang)):
-        while batch := list(itertools.islice(group, UTTERANCES_AT_ONCE)):
-            waveforms = [read_audio(folder / clip.path) for clip in batch]
-            pieces = [[piece for _, piece in utterances([whole], saved.model.max_seconds)] for whole in waveforms]
-            outputs = iter(saved.outputs(list(itertools.chain(*pieces)), lang))
-            for clip, waveform, own in zip(batch, waveforms, pieces, strict=True):
-                heard = list(itertools.islice(outputs, len(own)))
-                reading = " ".join(filter(None, decode(heard)))
-                yield _signs(saved, heard, saved.spelling(clip.text, lang), reading, waveform)
+    heard = Engine.of(saved).map_clips(lambda _, outputs: zip(outputs, decode(outputs), strict=True), clips)
+    for clip, parts in zip(clips, heard, strict=True):
+        text, reading = saved.spelling(clip.text, saved.language_for(clip.lang)), " ".join(t for _, t in parts if t)
+        yield _signs(saved, [output for output, _ in parts], text, reading, clip.waveform())
 
 
 def _signs(saved: SavedModel, outputs: Sequence[Output], text: str, reading: str, waveform: np.ndarray) -> Signs:

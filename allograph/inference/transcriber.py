@@ -11,71 +11,91 @@ from allograph.annotation.transcript import Segment, Transcript, Word
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.audio.pauses import Piece, quiet_frames
 from allograph.core.console import progress
+from allograph.corpus.clips import Clip
+from allograph.decoding.output import Output
 from allograph.inference import cutting, word_times
 from allograph.inference.calibration import unit_confidences, word_confidences
+from allograph.inference.engine import Engine, Utterance
 from allograph.inference.evidence import Evidence, weighed_words
+from allograph.inference.word_times import Span
 from allograph.models.saved import SavedModel
-
-UTTERANCES_AT_ONCE = 8
 
 
 @dataclass
 class _Recording:
-    blocks: Iterable[np.ndarray]
-    samples: int = 0
+    loudness: cutting.Loudness = field(default_factory=cutting.Loudness)
+    heard: list[Span] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
-
-    def stream(self) -> Iterator[np.ndarray]:
-        for block in self.blocks:
-            self.samples += len(block)
-            yield block
 
 
 class Transcriber:
-    def __init__(self, saved: SavedModel, segmentation: cutting.Segmentation | None = None) -> None:
-        self.saved = saved
+    def __init__(
+        self, saved: SavedModel, segmentation: cutting.Segmentation | None = None, cache: bool = False
+    ) -> None:
+        self.saved, self.engine = saved, Engine.of(saved, cache)
         self.segmentation = segmentation or saved.config.segmentation
 
-    def file(self, audio: Path, lang: str | None = None) -> Transcript:
-        """A recording of any length, read as a stream."""
-        return self._transcribe([_Recording(stream_audio(audio))], lang, False, audio.name)[0]
+    def file(self, audio: Path, lang: str | None = None, channel: int | None = None) -> Transcript:
+        """A recording of any length. Channels are averaged unless one is chosen, counting from 0."""
+        return next(self.streams([stream_audio(audio, channel)], lang, f"Transcribing {audio.name}"))
 
-    def waveforms(
-        self, waveforms: Iterable[np.ndarray], lang: str | None = None, cache: bool = False
-    ) -> Iterator[Transcript]:
-        """With `cache`, features go through the feature cache, which changes no result."""
-        return self.streams(([waveform] for waveform in waveforms), lang, cache)
+    def spans(
+        self, audio: Path, spans: Sequence[Span], lang: str | None = None, channel: int | None = None
+    ) -> list[Transcript]:
+        """A transcript for each span of a recording, in seconds, timed from the start of the recording."""
+        order = sorted(spans)
+        clips = ([clip] for clip in cutting.excerpts(stream_audio(audio, channel), order))
+        found = dict(zip(order, self.streams(clips, lang, f"Transcribing {audio.name}"), strict=True))
+        return [found[span].shifted(max(span[0], 0)) for span in spans]
+
+    def clips(self, clips: Sequence[Clip]) -> list[Transcript]:
+        """Each in its own language, if the model has it."""
+        found = self.engine.map_clips(self.segments, clips, self.cut)
+        return [
+            Transcript(clip.seconds, list(itertools.chain(*parts))) for clip, parts in zip(clips, found, strict=True)
+        ]
 
     def streams(
-        self, streams: Iterable[Iterable[np.ndarray]], lang: str | None = None, cache: bool = False
+        self, streams: Iterable[Iterable[np.ndarray]], lang: str | None = None, what: str | None = None
     ) -> Iterator[Transcript]:
-        """Recordings, each in blocks. Short ones are taken together, so that every core has one."""
-        recordings = map(_Recording, streams)
-        while some := list(itertools.islice(recordings, 2 * UTTERANCES_AT_ONCE)):
-            yield from self._transcribe(some, lang, cache)
-
-    def _transcribe(
-        self, recordings: Sequence[_Recording], lang: str | None, cache: bool, name: str | None = None
-    ) -> list[Transcript]:
+        """Recordings, each in blocks of samples. Short ones share batches. With `what`, progress is shown."""
         self.saved.check_language(lang)
-        pieces: Iterator[tuple[_Recording, Piece]] = (
-            (recording, piece)
-            for recording in recordings
-            for piece in cutting.pieces(recording.stream(), self.segmentation)
-        )
-        if name:
-            pieces = progress(pieces, f"Transcribing {name}", unit="utterance")
-        while batch := list(itertools.islice(pieces, UTTERANCES_AT_ONCE)):
-            outputs = self.saved.outputs([samples for _, (_, samples) in batch], lang, cache)
-            weighed = weighed_words(self.saved, outputs, self.saved.decoder(outputs))
-            for (recording, piece), found in zip(batch, weighed, strict=True):
-                start, end = piece[0] / SAMPLE_RATE, (piece[0] + len(piece[1])) / SAMPLE_RATE
-                words = timed_words(piece, found, self.saved.config.calibration)
-                if self.segmentation == "speech":
-                    recording.segments += cutting.divided(start, end, words)
-                else:
-                    recording.segments.append(Segment.of(start, end, words))
-        return [Transcript(recording.samples / SAMPLE_RATE, recording.segments) for recording in recordings]
+        waiting: list[_Recording] = []
+
+        def utterances() -> Iterator[Utterance]:
+            for blocks in streams:
+                waiting.append(recording := _Recording())
+                for start, samples in self.cut(recording.loudness.measuring(blocks)):
+                    yield Utterance(samples, lang, start, recording)
+
+        results = self.engine.map(self.segments, utterances())
+        for utterance, segments in progress(results, what, unit="utterance") if what else results:
+            while waiting[0] is not utterance.owner:
+                yield self._transcript(waiting.pop(0))
+            start = utterance.start / SAMPLE_RATE
+            utterance.owner.heard.append((start, start + utterance.seconds))
+            utterance.owner.segments += segments
+        yield from map(self._transcript, waiting)
+
+    def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+        return cutting.pieces(blocks, self.segmentation)
+
+    def segments(
+        self, batch: Sequence[Utterance], outputs: Sequence[Output], texts: Sequence[str] | None = None
+    ) -> list[list[Segment]]:
+        """Each utterance's segments. `texts` is what the model's decoder wrote, if it has run already."""
+        segments = []
+        weighed = weighed_words(self.saved, outputs, self.saved.decoder(outputs) if texts is None else texts)
+        for utterance, found in zip(batch, weighed, strict=True):
+            start, end = utterance.start / SAMPLE_RATE, (utterance.start + len(utterance.samples)) / SAMPLE_RATE
+            words = timed_words((utterance.start, utterance.samples), found, self.saved.config.calibration)
+            by_speech = self.segmentation == "speech"
+            segments.append(cutting.divided(start, end, words) if by_speech else [Segment.of(start, end, words)])
+        return segments
+
+    def _transcript(self, recording: _Recording) -> Transcript:
+        passed_over = recording.loudness.sound_outside(recording.heard) if self.segmentation == "speech" else []
+        return Transcript(recording.loudness.seconds, recording.segments, passed_over)
 
 
 def timed_words(piece: Piece, found: Sequence[Evidence], calibration: Mapping[str, float]) -> list[Word]:

@@ -40,6 +40,10 @@ class DecoderChoice:
     ctc_weight: float = 0.0
     forbidden: str = ""
     """Kinds of character that the corpus never has, as a regular expression, which Whisper's decoder may not write."""
+    beams: int = 1
+    """The beam size of a published Whisper's decoder."""
+    hanzi: str = ""
+    """The OpenCC conversion that puts a published model's text in the corpus's variant of Chinese characters."""
 
 
 @dataclass(frozen=True)

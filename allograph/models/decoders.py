@@ -1,6 +1,8 @@
 """The decoder that a model's configuration names."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import ByLanguage, Decoder, Respelt
@@ -14,23 +16,20 @@ WHISPER_SECONDS = 30
 
 
 def plain_decoder(model: SpeechModel, config: ModelConfig, settings: EvaluateSettings) -> Decoder:
-    decoder = model.plain_decoder(settings)
-    write = Spelling(config).from_script(config.network_script)
-    return Respelt(decoder, write) if write else decoder
+    return _in_own_script(model.plain_decoder(settings), config)
 
 
 def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice, search: BeamSearch | None) -> Decoder:
     name = choice.name
+    if name == "untrained" or (name == "attention" and config.method in ("probe", "none")):
+        return published_decoder(model, config, choice)
     if search is None or name == "greedy":
-        return plain_decoder(model, config, EvaluateSettings())
+        return _in_own_script(model.robust_decoder(EvaluateSettings()), config)
     search = replace(search, weight=choice.lm_weight, bonus=choice.lm_bonus)
     if name == "lm" or not isinstance(model, Probe):
         return search
 
     spelling = Spelling(config)
-    if name == "attention":
-        settings = EvaluateSettings(no_repeat_ngram=config.no_repeat_ngram)
-        return Respelt(published_decoder(model, settings), spelling)
     # This loads transformers, which takes seconds.
     from allograph.models.whisper.joint import JointDecoder
 
@@ -42,12 +41,42 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
 def final_decoder(model: SpeechModel, config: ModelConfig, search: BeamSearch | None) -> Decoder:
     """For each language, the one that training chose."""
     if config.decoder is None:
-        return plain_decoder(model, config, EvaluateSettings())
+        return _in_own_script(model.robust_decoder(EvaluateSettings()), config)
     choices = {config.lang: config.decoder, **config.other_decoders}
     decoders = {lang: build_decoder(model, config, choice, search) for lang, choice in choices.items()}
     return ByLanguage(decoders) if len(decoders) > 1 else decoders[config.lang]
 
 
-def published_decoder(probe: Probe, settings: EvaluateSettings) -> Decoder:
-    """Whisper's own, on a probe's features."""
-    return lambda outputs: probe.remainder().whisper.plain_decoder(settings)(outputs)
+def published_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice) -> Decoder:
+    """The decoder of a model that was not trained, or Whisper's own on a probe's features."""
+
+    @cache
+    def decoder() -> Decoder:
+        published = model.remainder().whisper if isinstance(model, Probe) else model
+        return published.robust_decoder(published_settings(config, choice, EvaluateSettings()), choice.forbidden)
+
+    return Respelt(lambda outputs: decoder()(outputs), published_spelling(config, choice))
+
+
+def published_settings(config: ModelConfig, choice: DecoderChoice, asked: EvaluateSettings) -> EvaluateSettings:
+    """With the choice's beams, and a repetition ban that is no stricter than the trained model's."""
+    ban = config.no_repeat_ngram if asked.no_repeat_ngram is None else asked.no_repeat_ngram
+    return asked.model_copy(update={"beams": choice.beams, "no_repeat_ngram": ban})
+
+
+def published_spelling(config: ModelConfig, choice: DecoderChoice) -> Callable[[str, str | None], str]:
+    spelling = Spelling(config)
+    return lambda text, lang: spelling(in_hanzi_variant(text, choice), lang)
+
+
+def in_hanzi_variant(text: str, choice: DecoderChoice) -> str:
+    if not choice.hanzi:
+        return text
+    from allograph.text.converters.chinese import opencc
+
+    return opencc(choice.hanzi).convert(text)
+
+
+def _in_own_script(decoder: Decoder, config: ModelConfig) -> Decoder:
+    write = Spelling(config).from_script(config.network_script)
+    return Respelt(decoder, write) if write else decoder

@@ -1,24 +1,19 @@
 """A trained model, and the folder that holds it. Only safetensors, JSON and NumPy arrays are read."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 
-from allograph.audio.prepared import standardized
 from allograph.core.errors import UserError
 from allograph.decoding.beam_search import BeamSearch
-from allograph.decoding.output import Decoder, Output, Respelt
+from allograph.decoding.output import Decoder
 from allograph.models.config import CONFIG, ModelConfig, Spelling, read_config, write_config
 from allograph.models.decoders import LANGUAGE_MODEL, final_decoder, plain_decoder
-from allograph.models.devices.hardware import map_on_cores
 from allograph.models.families import tuned_class
-from allograph.models.feature_cache import cached_inputs
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
 from allograph.models.pretrained.finding import Pretrained
@@ -51,22 +46,9 @@ class SavedModel:
         """The same network and decoder, with these fields of the configuration changed."""
         return replace(self, config=replace(self.config, **changes))
 
-    def prepare(self, waveform: np.ndarray) -> np.ndarray:
-        """As the preprocess stage did it."""
-        return standardized(waveform) if self.config.normalize_audio else waveform
-
-    def outputs(self, waveforms: Sequence[np.ndarray], lang: str | None = None, cache: bool = False) -> list[Output]:
-        """For audio as it was decoded, each piece at most `model.max_seconds` long.
-
-        With `cache`, features are read from the feature cache and added to it, which changes no result.
-        """
-        self.check_language(lang)
-        compute = partial(cached_inputs, self.model) if cache else self.model.batch_inputs
-        prepared = [self.prepare(waveform) for waveform in waveforms]
-        # On a CPU each core takes a clip. Elsewhere they go together.
-        batches = [[waveform] for waveform in prepared] if self.model.device.type == "cpu" else [prepared]
-        inputs = [clip for batch in map_on_cores(compute, batches, self.model.device) for clip in batch]
-        return self.model.outputs(inputs, [lang] * len(inputs))
+    def language_for(self, lang: str | None) -> str | None:
+        """A model takes a language that it was not trained on for its own, which None stands for."""
+        return lang if lang in self.config.langs or self.config.method == "none" else None
 
     def check_language(self, lang: str | None) -> None:
         known = self.config.langs
@@ -102,14 +84,13 @@ def open_model(folder: Path, device: torch.device) -> SavedModel:
         search = BeamSearch.load(folder / LANGUAGE_MODEL, model.alphabet)
     # Format 1 kept no text settings, and wrote a published model's text as it came.
     as_it_comes = config.text is None
-    decoder = model.plain_decoder(EvaluateSettings()) if as_it_comes else final_decoder(model, config, search)
+    decoder = model.robust_decoder(EvaluateSettings()) if as_it_comes else final_decoder(model, config, search)
     return SavedModel(config, model, decoder, TrainedOn.load(folder), search)
 
 
 def as_untrained(config: ModelConfig, published: SpeechModel) -> SavedModel:
     _match_case(published, config)
-    decoder = published.plain_decoder(EvaluateSettings(no_repeat_ngram=config.no_repeat_ngram))
-    return SavedModel(config, published, Respelt(decoder, Spelling(config)))
+    return SavedModel(config, published, final_decoder(published, config, None))
 
 
 def open_plain(folder: Path, settings: EvaluateSettings, device: torch.device) -> SavedModel:

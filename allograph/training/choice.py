@@ -1,26 +1,19 @@
 """Choose on the validation split how the saved model decodes."""
 
 import itertools
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from operator import attrgetter
 
-from fontTools import unicodedata as scripts
-
-from allograph.audio.files import SAMPLE_RATE
-from allograph.core.console import progress, say
+from allograph.core.console import say
+from allograph.corpus.clips import Clip
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder, Output
-from allograph.inference.inference import CLIPS_AT_ONCE
+from allograph.inference.baseline import published_choice
+from allograph.inference.engine import Engine
 from allograph.models.config import DECODERS, UNCONVERTED, DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import WHISPER_SECONDS, build_decoder
-from allograph.models.feature_cache import FeatureCache
 from allograph.scoring.rates import count_errors
-from allograph.text.references import Reference
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # More clips would cost time and memory, and would seldom change the choice.
 MOST_CLIPS = 100
@@ -56,28 +49,24 @@ class Chosen:
         return self.choice.valid_cer.get(self.choice.name)
 
 
-def valid_sample(
-    features: FeatureCache, references: Mapping[str, Reference], texts: Iterable[int]
-) -> dict[int, Reference]:
+def valid_sample(clips: Iterable[Clip]) -> list[Clip]:
     """Those of these clips that any decoder takes whole, thinned evenly to MOST_CLIPS."""
-    audio = features.audio
-    fitting = [index for index in texts if audio.samples[index] <= WHISPER_SECONDS * SAMPLE_RATE]
+    fitting = [clip for clip in clips if clip.seconds <= WHISPER_SECONDS]
     count = min(len(fitting), MOST_CLIPS)
-    chosen = (fitting[at * len(fitting) // count] for at in range(count))
-    return {index: references[audio.ids[index]] for index in chosen}
+    return [fitting[at * len(fitting) // count] for at in range(count)]
 
 
 def choose_decoder(
-    features: FeatureCache,
+    engine: Engine,
     config: ModelConfig,
-    valid: Mapping[int, Reference],
-    training: Sequence[Reference],
+    valid: Sequence[Clip],
+    training: Sequence[Clip],
     search: BeamSearch | None,
     whisper_knows: bool,
 ) -> Chosen:
-    """`valid` and `training` are of one language, and `whisper_knows` says whether a probe's decoder can write it."""
-    model, references = features.model, [reference.text for reference in valid.values()]
-    outputs = _in_batches(lambda batch: _outputs(features, valid, batch), list(valid))
+    """`training` is of one language, and `whisper_knows` says whether a probe's decoder can write it."""
+    model, references = engine.model, [clip.reference for clip in valid]
+    outputs = [output for parts in engine.map_clips(lambda _, found: found, valid) for output in parts]
     base = DecoderChoice(
         name="lm" if search else "attention" if model.alphabet is None else "greedy",
         valid_cer={},
@@ -90,7 +79,7 @@ def choose_decoder(
 
     def attempt(choice: DecoderChoice) -> Tried:
         decoder: Decoder = build_decoder(model, config, choice, search)
-        texts = _in_batches(decoder, outputs, f"Trying {DECODERS[choice.name]}")
+        texts = engine.in_batches(decoder, outputs, attrgetter("seconds"), f"Trying {DECODERS[choice.name]}")
         return Tried(choice, count_errors(references, texts).rate or 0.0, texts)
 
     def best(choices: Iterable[DecoderChoice]) -> Tried:
@@ -101,10 +90,11 @@ def choose_decoder(
         grid = itertools.product(LM_WEIGHTS, LM_BONUSES)
         tried.append(lm := best(replace(base, lm_weight=weight, lm_bonus=bonus) for weight, bonus in grid))
         if whisper_knows:
-            tried.append(attention := attempt(replace(lm.choice, name="attention")))
+            published = published_choice("attention", [clip.native for clip in training])
+            tried.append(attention := attempt(published))
             if config.script in _SEARCHABLE and attention.cer < HOPELESS * lm.cer:
                 weights = CTC_WEIGHTS_BESIDE_BETTER if attention.cer < lm.cer else CTC_WEIGHTS_BESIDE_WORSE
-                joint = replace(lm.choice, name="joint", forbidden=never_written(training))
+                joint = replace(lm.choice, name="joint", forbidden=published.forbidden)
                 # Before the decoder alone, so that it wins a tie: it cannot loop.
                 tried.insert(-1, best(replace(joint, ctc_weight=weight) for weight in weights))
 
@@ -118,24 +108,3 @@ def announce(choice: DecoderChoice) -> None:
     if len(choice.valid_cer) > 1:
         scores = "; ".join(f"{DECODERS[name]} {cer:.3f}" for name, cer in choice.valid_cer.items())
         say(f"The saved model will use {DECODERS[choice.name]}. Valid CER: {scores}.")
-
-
-def _outputs(features: FeatureCache, valid: Mapping[int, Reference], batch: Sequence[int]) -> list[Output]:
-    return features.model.outputs([features.inputs(index) for index in batch], [valid[index].lang for index in batch])
-
-
-def _in_batches(function: Callable[[Sequence[T]], list[R]], items: Sequence[T], what: str = "Validating") -> list[R]:
-    size = CLIPS_AT_ONCE["cpu"]
-    batches = [items[at : at + size] for at in range(0, len(items), size)]
-    return [result for batch in progress(batches, what, unit="batch") for result in function(batch)]
-
-
-def never_written(training: Sequence[Reference]) -> str:
-    """A pattern for letters of other scripts than the corpus's, and for digits and symbols if it has none."""
-    characters = set().union(*(reference.native for reference in training))
-    used = "".join(rf"\p{{sc={code}}}" for code in sorted({*map(scripts.script, characters), "Zyyy"} - {"Zzzz"}))
-    kinds = {unicodedata.category(character)[0] for character in characters}
-    absent = "".join(rf"\p{{{kind}}}" for kind in "NS" if kind not in kinds)
-    # These stand for spoken words, but count as punctuation, so normalising would drop the words.
-    absent += "".join(sign for sign in "%‰&@§" if sign not in characters)
-    return rf"[[\p{{L}}--[{used}]]{absent}]"

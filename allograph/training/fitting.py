@@ -15,6 +15,8 @@ from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import warn
 from allograph.core.roles import Role
 from allograph.core.storage import write_text
+from allograph.corpus.clips import Clip
+from allograph.inference.engine import Engine
 from allograph.models.devices.processes import Processes
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
@@ -27,7 +29,7 @@ from allograph.training.loop import Loop
 from allograph.training.resume import Progress, checkpoints_of, deciding, fingerprint
 from allograph.training.stepper import Stepper
 from allograph.training.trackers import Trackers
-from allograph.training.validation import Validator
+from allograph.training.validation import Validator, validation_texts
 
 CURVE_COLUMNS = ["step", "epoch", "train_loss", "valid_loss", "valid_cer", "valid_wer", "lr"]
 
@@ -45,7 +47,11 @@ class Fitting:
         lang: str,
         seed: int,
         start_key: str,
+        clips: Sequence[Clip],
+        normalize: bool,
     ) -> None:
+        self.clips, self.normalize = clips, normalize
+        """The clips are in the order of `audio`."""
         self.audio, self.references, self.augment, self.processes = audio, references, augment, processes
         self.kept, self.lang, self.seed = kept, lang, seed
         self.key = start_key
@@ -55,6 +61,9 @@ class Fitting:
 
     def features(self, model: SpeechModel) -> FeatureCache:
         return FeatureCache(model.to(self.processes.inference_device).eval(), self.audio, self.augment)
+
+    def engine(self, model: SpeechModel) -> Engine:
+        return Engine(model.to(self.processes.inference_device).eval(), self.normalize, cache=True)
 
     def plan(self, examples: Sequence[Example], recipe: Recipe) -> Plan:
         settings = recipe.settings
@@ -74,12 +83,13 @@ class Fitting:
             # Every clip is cached by now, and tuning needs the frozen layers' memory. Cycles keep them until gc runs.
             model.parts.unload()
             gc.collect()
-        validate = Validator(features, self.references, processes, self.lang)
+        valid = validation_texts(audio, self.references, self.lang)
+        validate = Validator(self.engine(model), [self.clips[index] for index in valid], processes)
         settings = recipe.resolved()
         self.key = fingerprint(
             [self.key, self.lang, self.seed, self.augment.key, deciding(settings)],
             [(audio.digests[example.index], example.labels, example.lang, example.repeats) for example in examples],
-            [(audio.digests[index], text) for index, text in validate.texts.items()],
+            [(audio.digests[index], text) for index, text in valid.items()],
         )
         checkpoints = self.kept.enter_context(checkpoints_of(self.key, processes.is_main))
         most_labels = max(len(example.labels) for example in examples)

@@ -1,28 +1,24 @@
 """Transcribe the unlabelled audio, and choose which of those transcripts a student learns from."""
 
-import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from allograph.audio.prepared import PreparedAudio
 from allograph.core import cache
-from allograph.core.console import progress
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.core.storage import digest, read_json, write_json
+from allograph.corpus.clips import Clip
+from allograph.decoding.output import Output
 from allograph.inference.calibration import utterance_confidence
-from allograph.inference.evidence import weighed_words
-from allograph.inference.inference import CLIPS_AT_ONCE
+from allograph.inference.engine import Engine, Utterance, over_clips
+from allograph.inference.evidence import Evidence, weighed_words
 from allograph.models.config import ModelConfig, Spelling, read_config
-from allograph.models.devices.hardware import map_on_cores
 from allograph.models.devices.processes import Processes
-from allograph.models.feature_cache import FeatureCache
 from allograph.models.saved import SavedModel
-from allograph.text.references import Reference
 from allograph.training.examples import Target
 
 # Of the clips in which the teacher hears words, this share is kept, the most confident first.
@@ -63,40 +59,29 @@ def teacher_folder(setting: str | None, student: ModelConfig, audio: PreparedAud
 
 
 def guess_transcripts(
-    teacher: Teacher,
-    student: ModelConfig,
-    audio: PreparedAudio,
-    references: Mapping[str, Reference],
-    processes: Processes,
+    teacher: Teacher, student: ModelConfig, clips: Sequence[Clip], processes: Processes
 ) -> dict[int, Guess]:
-    """By place in `audio`, in the student's script. Each is kept in the cache as it is made, so a kill loses few."""
-    saved, folder = teacher.saved, cache.entry("transcripts", digest(teacher.key, cache.code_digest(__name__)))
-    langs = {index: references[audio.ids[index]].lang or student.lang for index in audio.with_role(Role.UNLABELLED)}
-    for lang in set(langs.values()):
+    """For the unlabelled clips, by place, in the student's script. Each is cached as it is made."""
+    saved, engine = teacher.saved, Engine.of(teacher.saved, cache=True)
+    unlabelled = {place: clip for place, clip in enumerate(clips) if clip.role == Role.UNLABELLED}
+    for lang in {clip.lang for clip in unlabelled.values()}:
         saved.check_language(lang)
 
-    def path(index: int) -> Path:
-        return folder / f"{digest(audio.digests[index], langs[index])}.json"
+    def weigh(_: Sequence[Utterance], outputs: Sequence[Output]) -> list[list[Evidence]]:
+        return weighed_words(saved, outputs, saved.decoder(outputs))
 
-    found = {}
-    mine = processes.share(list(langs))
-    for index in mine:
-        with contextlib.suppress(UserError):
-            found[index] = Guess(**read_json(path(index)))
-    missing, size = [index for index in mine if index not in found], CLIPS_AT_ONCE["cpu"]
-    features = FeatureCache(saved.model, audio)
-    batches = [missing[at : at + size] for at in range(0, len(missing), size)]
-    for batch in progress(batches, "Transcribing the unlabelled audio", unit="batch"):
-        inputs = list(map_on_cores(features.inputs, batch, saved.model.device))
-        outputs = saved.model.outputs(inputs, [langs[index] for index in batch])
-        texts = saved.decoder(outputs)
-        for index, text, words in zip(batch, texts, weighed_words(saved, outputs, texts), strict=True):
-            found[index] = Guess(text, utterance_confidence(words, saved.config.calibration))
-            write_json(path(index), found[index]._asdict())
+    def guess(group: list[Clip]) -> Iterator[tuple[str, float]]:
+        for parts in engine.map_clips(weigh, group):
+            words = [word for part in parts for word in part]
+            yield " ".join(word.word for word in words), utterance_confidence(words, saved.config.calibration)
 
+    memo = cache.Memo("transcripts", teacher.key, cache.code_digest(__name__))
+    found = over_clips(guess, list(unlabelled.values()), "Transcribing the unlabelled audio", processes, memo)
     convert = Spelling(student).from_script(saved.config.script) or (lambda text, _: text)
-    everyone = sorted(processes.gather(list(found.items())))
-    return {index: guess._replace(text=convert(guess.text, langs[index])) for index, guess in everyone}
+    return {
+        place: Guess(convert(text, clip.lang), confidence)
+        for (place, clip), (text, confidence) in zip(unlabelled.items(), found, strict=True)
+    }
 
 
 def confident(guesses: Mapping[int, Guess]) -> list[int]:

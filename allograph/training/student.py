@@ -6,7 +6,7 @@ from pathlib import Path
 from allograph.core.console import say, warn
 from allograph.core.storage import digest
 from allograph.corpus.clips import Clip
-from allograph.inference.untrained import Untrained
+from allograph.inference.baseline import Baseline
 from allograph.models.log import SelfTraining, TrainingLog
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe
@@ -30,12 +30,12 @@ def teach_student(
     recipe: Recipe,
     clips: Mapping[str, Clip],
     teacher_folder: Path | None,
-    untrained: Untrained | None,
+    untrained: Baseline | None,
 ) -> Finished:
     """The student starts from `before`, which is also its teacher unless a folder is named."""
     audio, saved = fitting.audio, before.saved
     teacher = _teacher(fitting, before, teacher_folder)
-    guesses = guess_transcripts(teacher, saved.config, audio, fitting.references, fitting.processes)
+    guesses = guess_transcripts(teacher, saved.config, fitting.clips, fitting.processes)
     outcome = log.self_training = SelfTraining(teacher.name, len(guesses), valid_cer_before=before.cer)
     del teacher
 

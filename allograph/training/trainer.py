@@ -14,12 +14,12 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.corpus.clips import Clip
+from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
+from allograph.inference.baseline import Baseline
 from allograph.inference.cutting import segmentation_for
-from allograph.inference.untrained import Untrained
 from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
@@ -64,7 +64,7 @@ def train(
     references: Mapping[str, Reference],
     vocabulary: Vocabulary,
     processes: Processes,
-    clips: Sequence[Clip] = (),
+    clips: Sequence[Clip],
 ) -> Iterator[Trained]:
     """Save the result inside the block: checkpoints are kept until it ends well."""
     settings, by_id = params.train, {clip.id: clip for clip in clips}
@@ -103,13 +103,26 @@ def train(
     has_rival = not (config.parent or (isinstance(model, Probe) and model.keeps_decoder))
 
     with ExitStack() as checkpoints:
-        fitting = Fitting(audio, references, augment, processes, checkpoints, params.lang, params.seed, start.key)
+        ordered = [by_id[id] for id in audio.ids]
+        fitting = Fitting(
+            audio,
+            references,
+            augment,
+            processes,
+            checkpoints,
+            params.lang,
+            params.seed,
+            start.key,
+            ordered,
+            config.normalize_audio,
+        )
         fitted = fit(fitting, model, targets, recipe, fresh=config.parent is None)
         saved = saved.configured(
             settings=recipe.scheduled_for(len(fitting.plan(fitted.examples, recipe))).resolved(),
             no_repeat_ngram=model.loop_guard(references[audio.ids[index]].native for index in targets),
         )
-        rival = Untrained(start.pretrained, saved.config, EvaluateSettings(), processes) if has_rival else None
+        training = with_role(clips, Role.TRAIN)
+        rival = Baseline(start.pretrained, saved.config, training, EvaluateSettings(), processes) if has_rival else None
         _record_outcome(log, fitted, fitting)
         for example in fitted.examples:
             saved.trained_on.add(audio.digests[example.index], by_id.get(audio.ids[example.index]))

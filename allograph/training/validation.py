@@ -1,13 +1,14 @@
 """Score the validation split during training."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from allograph.audio.prepared import PreparedAudio
 from allograph.core.roles import Role
-from allograph.inference.inference import decode_clips
+from allograph.corpus.clips import Clip
+from allograph.inference.engine import Engine, over_clips
 from allograph.models.devices.processes import Processes
-from allograph.models.feature_cache import FeatureCache
 from allograph.scoring.rates import count_errors
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.references import Reference
@@ -32,26 +33,22 @@ def validation_texts(audio: PreparedAudio, references: Mapping[str, Reference], 
 
 
 class Validator:
-    def __init__(
-        self, features: FeatureCache, references: Mapping[str, Reference], processes: Processes, lang: str
-    ) -> None:
-        self.features, self.processes = features, processes
-        self.texts = validation_texts(features.audio, references, lang)
-        self.labels = {index: features.model.labels(text) for index, text in self.texts.items()}
-        self.langs = {index: references[features.audio.ids[index]].lang for index in self.texts}
+    def __init__(self, engine: Engine, clips: Sequence[Clip], processes: Processes) -> None:
+        self.engine, self.clips, self.processes = engine, clips, processes
+        self.lengths = [len(engine.model.labels(clip.reference)) for clip in clips]
         # Early in training Whisper may ramble, and there is no need to wait for all 448 tokens of that.
-        most_tokens = 2 * max(map(len, self.labels.values()), default=0) + 16
-        self.decoder = features.model.plain_decoder(EvaluateSettings(max_tokens=most_tokens))
+        self.decoder = engine.model.plain_decoder(EvaluateSettings(max_tokens=2 * max(self.lengths, default=0) + 16))
 
     def __bool__(self) -> bool:
-        return bool(self.texts)
+        return bool(self.clips)
 
     def __call__(self) -> Validation:
-        self.features.model.eval()
-        found = decode_clips(self.features, self.langs, [self.decoder], self.processes, "Validating", self.labels)
-        references, hypotheses = list(self.texts.values()), [found[index].texts[0] for index in self.texts]
-        losses = {index: decoded.loss for index, decoded in found.items() if decoded.loss is not None}
-        count = sum(len(self.labels[index]) for index in losses)
-        scores = {"loss": sum(losses.values()) / count if count else None}
+        self.engine.model.eval()
+        decode = partial(self.engine.decode, self.decoder, with_loss=True)
+        found = over_clips(decode, self.clips, "Validating", self.processes)
+        references, hypotheses = [clip.reference for clip in self.clips], [decoded.text for decoded in found]
+        losses = [(one.loss, length) for one, length in zip(found, self.lengths, strict=True) if one.loss is not None]
+        count = sum(length for _, length in losses)
+        scores = {"loss": sum(loss for loss, _ in losses) / count if count else None}
         scores |= {name: count_errors(references, hypotheses, name).rate for name in ("cer", "wer")}
         return Validation(scores, references, hypotheses)

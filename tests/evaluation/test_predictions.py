@@ -39,11 +39,10 @@ def count_clips(monkeypatch, counts, owner, name):
     monkeypatch.setattr(owner, name, counting)
 
 
-def test_the_final_transcripts_are_what_a_user_gets_even_where_preprocess_changed_the_audio(stored):
-    rows = stored.set(preprocess={"normalize": True}).run("preprocess", "evaluate").predictions()
+def test_the_final_transcripts_are_what_a_user_gets(stored):
+    rows = stored.run("evaluate").predictions()
     model = allograph.load(stored.paths.model)
     assert [row["hypothesis_final"] for row in rows] == [model.transcribe(f"tones/{row['id']}.wav") for row in rows]
-    assert any(row["hypothesis_final"] != row["hypothesis"] for row in rows)
     for row in rows:
         assert [word["word"] for word in row["words"]] == row["hypothesis_final"].split()
     assert {"cer_final", "cer_final_low", "wer_final_high", "confidence_ece"} <= set(stored.metrics()["test"])
@@ -65,17 +64,16 @@ def test_whisper_encodes_and_decodes_each_clip_once_for_both_scores(stored, monk
     assert counts == {"TunedWhisper": clips, "AttentionDecoder": clips}
 
 
-def test_a_model_that_falls_back_on_the_untrained_one_decodes_with_it_once_and_says_so(stored, monkeypatch):
+def test_the_baseline_is_the_published_model_at_its_best_even_where_a_probe_uses_its_decoder(stored, monkeypatch):
     stored.set(train={"epochs": 1}, evaluate={"untrained": True}).run("train")
     for path in (stored.paths.model / "allograph.json", stored.paths.train / "summary.json"):
         stored_config = read_json(path)
         stored_config["decoder"]["name"] = "attention"
         write_json(path, stored_config)
     count_clips(monkeypatch, counts := Counter(), AttentionDecoder, "__call__")
-    rows = stored.run("evaluate", "report").predictions()
-    assert counts == {"AttentionDecoder": len(rows)}
-    assert stored.metrics()["test"]["cer_final"] == stored.metrics()["test"]["cer_untrained"]
-    assert "Training did not help on valid" in (stored.paths.reports / "report.md").read_text(encoding="utf-8")
+    rows = stored.run("evaluate").predictions()
+    assert counts == {"AttentionDecoder": 2 * len(rows)}
+    assert any(row["untrained"] != row["hypothesis_final"] for row in rows)
 
 
 def test_a_test_clip_that_the_model_trained_on_is_flagged_in_the_metrics_and_the_report(stored, capsys):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from allograph.annotation.transcript import Word
 from allograph.audio.files import read_audio
 from allograph.corpus.layouts.synthesis import Utterance, synthesise
-from allograph.inference.cutting import divided, pieces, segmentation_for
-from allograph.inference.transcript import Word
+from allograph.inference.cutting import Loudness, divided, pieces, segmentation_for
 from tests import tiny
 
 RATE = 16000
@@ -84,3 +84,11 @@ def test_a_quiet_speaker_beside_a_loud_one_is_heard(spoken, decibels):
     for start, piece in pieces([recording], "speech"):
         kept[start : start + len(piece)] = True
     assert kept.reshape(12, 2, -1)[:, 1, np.abs(turn) > 0.02].mean() > 0.98
+
+
+def test_loud_sound_that_is_not_speech_is_reported_but_not_pauses_or_noise(spoken):
+    recording = np.concatenate([spoken, np.zeros(3 * RATE), noise(6), np.zeros(2 * RATE), spoken, np.zeros(30 * RATE)])
+    loudness, blocks = Loudness(), np.array_split(recording + noise(len(recording) / RATE, 0.001), 7)
+    heard = [(at / RATE, (at + len(piece)) / RATE) for at, piece in pieces(loudness.measuring(blocks), "speech")]
+    start = len(spoken) / RATE + 3
+    assert loudness.sound_outside(heard) == [pytest.approx((start, start + 6), abs=0.2)]

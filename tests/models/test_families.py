@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
+from allograph.inference.engine import Engine
 from allograph.models.saved import open_model
 from tests import tiny
 
@@ -78,7 +79,7 @@ def test_audio_of_any_length_is_transcribed(kind, method, workspace, tmp_path):
     for samples in (1, 399, 400, 401, 3000, 29 * 16000 + 1, 30 * 16000):
         waveform = np.random.default_rng(0).normal(0, 0.1, samples).astype(np.float32)
         assert saved.model.inputs(waveform).frames.isfinite().all()
-        assert isinstance(saved.decoder(saved.outputs([waveform]))[0], str)
+        assert isinstance(saved.decoder(Engine.of(saved).outputs([waveform]))[0], str)
 
 
 @pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert", "whisper"])

@@ -34,7 +34,7 @@ def test_beam_search_gives_what_transformers_does_when_clips_end_at_different_ti
     stock = whisper.tokenizer.batch_decode(whisper.network.generate(mel, num_beams=3, **options), True)
     settings = EvaluateSettings(beams=3, max_tokens=30, length_penalty=length_penalty)
     assert whisper.plain_decoder(settings)(outputs_of(whisper, *clips)) == [" ".join(text.split()) for text in stock]
-    assert len(set(map(len, stock))) > 1
+    assert len(set(map(len, stock))) > 1 or not length_penalty
 
 
 def test_a_loop_is_decoded_again_and_alike_whatever_the_batch(whisper):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
+from allograph.inference.engine import Engine
 from allograph.models.config import read_config
 from allograph.models.saved import open_model
 from allograph.settings.evaluate import EvaluateSettings
@@ -62,7 +63,9 @@ def test_a_model_of_the_first_release_can_be_trained_on(kind, workspace):
     assert_keeps_everything(RELEASED / kind, run.run("train").paths.model)
     old, new = (open_model(folder, torch.device("cpu")) for folder in (RELEASED / kind, run.paths.model))
     clips = [tiny.tones("abc dea"), tiny.tones("eb ca")]
-    before, after = (saved.model.plain_decoder(EvaluateSettings())(saved.outputs(clips)) for saved in (old, new))
+    before, after = (
+        saved.model.plain_decoder(EvaluateSettings())(Engine.of(saved).outputs(clips)) for saved in (old, new)
+    )
     assert before == after
     assert all(before)
 

@@ -6,8 +6,10 @@ import json
 import pytest
 import torch
 
+import allograph
 from allograph.audio.augmentation import CLEAN
 from allograph.core.errors import UserError
+from allograph.inference.engine import Engine
 from allograph.models.saved import open_model
 from allograph.models.whisper.model import TunedWhisper
 from allograph.training.batching import Plan
@@ -50,10 +52,10 @@ def test_a_probe_writes_each_language_in_its_own_letters(two_languages, pretrain
     run = two_languages.set(model=pretrained("w2v-bert"), train=train).run("train")
     saved = open_model(run.paths.model, torch.device("cpu"))
     assert saved.config.langs == ("en", "de")
-    written = [saved.decoder(saved.outputs([tiny.tones("abd ec")], lang))[0] for lang in (None, "en", "de")]
+    written = [saved.decoder(Engine.of(saved).outputs([tiny.tones("abd ec")], lang))[0] for lang in (None, "en", "de")]
     assert written == ["abd ec", "abd ec", "vwy zx"]
     with pytest.raises(UserError, match="Use one of: en, de"):
-        saved.outputs([tiny.tones("a")], "fr")
+        allograph.load(run.paths.model).transcribe(tiny.tones("a"), 16000, lang="fr")
 
 
 @pytest.mark.slow

@@ -8,19 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import regex
 import soundfile
 import torch
 from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
+from allograph.inference.engine import Engine
 from allograph.models.decoders import build_decoder
 from allograph.models.probe.encoder import FrozenEncoder
 from allograph.models.saved import open_model
-from allograph.text.references import Reference
 from allograph.training import student
-from allograph.training.choice import never_written
 from allograph.training.loop import Loop
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
@@ -102,18 +100,9 @@ def test_joint_decoding_follows_ctc_where_the_decoder_would_loop(workspace, tone
     choice = saved.config.decoder
     assert choice.valid_cer[choice.name] == min(choice.valid_cer.values()) < 0.1
     assert choice.valid_cer["attention"] > 1
-    outputs = saved.outputs([tiny.tones("abc dea"), tiny.tones("eb ca")])
+    outputs = Engine.of(saved).outputs([tiny.tones("abc dea"), tiny.tones("eb ca")])
     joint = replace(choice, name="joint", ctc_weight=0.8, forbidden=r"[\p{N}\p{S}]")
     assert build_decoder(saved.model, saved.config, joint, saved.search)(outputs) == ["abc dea", "eb ca"]
-
-
-@pytest.mark.parametrize(
-    ("text", "allowed", "forbidden"),
-    [("오 쩜 구", "한 ,.", "5a中%"), ("v roce 1990", "ñ2'", "ж€"), ("ka+ʔa", "=ʼ", "1")],
-)
-def test_the_decoder_may_write_only_the_kinds_of_character_that_the_corpus_has(text, allowed, forbidden):
-    pattern = regex.compile(never_written([Reference("a", "train", text, text)]), regex.VERSION1)
-    assert "".join(pattern.findall(allowed + forbidden)) == forbidden
 
 
 @pytest.mark.slow
@@ -131,7 +120,7 @@ def test_audio_is_prepared_for_transcribing_as_it_was_for_training(workspace, to
     run = workspace("whisper", **QUICK, epochs=6).set(preprocess={"normalize": True}).run("preprocess", "train")
     soundfile.write(tmp_path / "faint.wav", tiny.tones("abc dea") / 100, 16000, "FLOAT")
     saved = open_model(run.paths.model, torch.device("cpu"))
-    loud, faint = saved.outputs([tiny.tones("abc dea"), tiny.tones("abc dea") / 10])
+    loud, faint = Engine.of(saved).outputs([tiny.tones("abc dea"), tiny.tones("abc dea") / 10])
     np.testing.assert_allclose(loud.log_probs, faint.log_probs, atol=0.02)
     assert allograph.load(run.paths.model).transcribe(tmp_path / "faint.wav") == "abc dea"
 

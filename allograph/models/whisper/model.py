@@ -162,7 +162,7 @@ class TunedWhisper(FineTunedModel):
         return AttentionDecoder(self, settings)
 
     def robust_decoder(self, settings: EvaluateSettings, forbidden: str | None = None) -> Decoder:
-        return Fallback(AttentionDecoder(self, settings, forbidden))
+        return Fallback(AttentionDecoder(self, settings, forbidden or None))
 
     def use_padding(self, padding: str) -> None:
         self.stand_ins = passes.stand_ins_for(self.network.config.d_model) if padding == "sampled" else None

@@ -73,13 +73,13 @@ def _ipa(syllable: str) -> str:
 
 
 @cache
-def _opencc(table: str) -> OpenCC:
+def opencc(table: str) -> OpenCC:
     return OpenCC(table)
 
 
 def _syllables(text: str, lang: str, spell: Callable[[str], str]) -> Pieces:
     traditional = bool({"tw", "hant"}.intersection(subtags(lang))) or any(
-        _opencc("t2s").convert(run) != run for run in _HAN.findall(text)
+        opencc("t2s").convert(run) != run for run in _HAN.findall(text)
     )
 
     def read(run: str) -> Pieces:
@@ -110,7 +110,7 @@ def _readings(run: str, traditional: bool) -> list[str]:
 
 def _simplified(run: str) -> str:
     """pypinyin knows words in simplified characters only. Taiwan's table also tells 著 zhe from 著 zhù."""
-    simplified = _opencc("tw2s").convert(run)
+    simplified = opencc("tw2s").convert(run)
     if len(simplified) != len(run):
         return run
     # In Taiwan 么 is yāo, but far more often it has come from simplified text.

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
+from allograph.core.parallel import WORKERS, dask_client
 from allograph.study.jobs.task import Task, attempt, was_killed
 
 try:
@@ -24,7 +25,7 @@ except ImportError:
         '--jobs and --scheduler need Dask. Install it with: pip install "allograph[dask]" (or "dask[distributed]").'
     ) from None
 
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", WORKERS)
 _LOCAL_CONFIG = {
     # Dask would put its own thread counts into this process's environment.
     "distributed.nanny.pre-spawn-environ": {},
@@ -33,7 +34,6 @@ _LOCAL_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "5s",
 }
-_SECONDS_TO_CONNECT = 15
 _KILLED = 137
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -99,14 +99,7 @@ def local_workers(count: int) -> Iterator[DaskWorkers]:
 
 @contextmanager
 def cluster_workers(address: str) -> Iterator[DaskWorkers]:
-    try:
-        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"--scheduler {address}: no Dask scheduler answers ({error}). Give the address that it printed when it "
-            "started, such as tcp://HOST:8786."
-        ) from None
-    with client:
+    with dask_client(address, "--scheduler") as client:
         if not client.nthreads():
             say("The scheduler has no workers yet. Jobs wait for them.")
         # An adaptive cluster grows with the tasks that wait, so it is given all that are ready.

@@ -25,10 +25,9 @@ import soxr
 from allograph.annotation.transcript import Word
 from allograph.audio.files import SAMPLE_RATE, read_audio
 from allograph.corpus.clips import Clip
-from allograph.inference import harvest, suspects
-from allograph.inference.aligner import Alignment, align, align_listened
+from allograph.inference import forced_segmentation, suspects
+from allograph.inference.alignment import Alignment, Emissions, align, align_emissions, emissions_of
 from allograph.inference.engine import over_clips
-from allograph.inference.listening import Listened, listen
 from allograph.inference.typed_text import typed_words
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import SavedModel, open_model
@@ -52,11 +51,11 @@ class Heard:
 
     def __init__(self, saved: SavedModel, waveform: np.ndarray) -> None:
         self.saved, self.units = saved, [unit for unit in saved.config.units if unit != " "]
-        self.listened = listen(saved, [waveform], self.units, None)
+        self.emissions = emissions_of(saved, [waveform], self.units, None)
 
-    def align(self, said: Sequence[Said], listened: Listened | None = None) -> Alignment:
+    def align(self, said: Sequence[Said], emissions: Emissions | None = None) -> Alignment:
         typed = typed_words(" ".join(sentence.text for sentence in said), self.saved, None)
-        return align_listened(listened or self.listened, self.units, typed)
+        return align_emissions(emissions or self.emissions, self.units, typed)
 
 
 def table(path: Path) -> pd.DataFrame:
@@ -108,13 +107,13 @@ def sentences(saved: SavedModel) -> None:
             judge(f"{name}, {change}", heard.align(text), text)
         wrong = heard.align(others[:150]).words
         print(f"{name}, another text: {np.mean([word.placed is None for word in wrong]):.1%} of its words not placed")
-        found = harvest.confident(heard.align(said))
+        found = forced_segmentation.confident(heard.align(said))
         print(f"{name}, harvested: {len(found.stretches)} clips; words left out: {dict(found.left_out)}")
     scaling(heard, said)
 
 
 def scaling(heard: Heard, said: Sequence[Said]) -> None:
-    one = heard.listened
+    one = heard.emissions
     for copies in (1, 5, 10):
         repeated = one._replace(
             scores=np.tile(one.scores, (copies, 1)),

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.text and len(inputs) > 1:
         raise UserError("--text is the text of one recording. For several, put a .txt of the same name beside each.")
     # These load torch, which takes seconds.
-    from allograph.inference.aligner import align
+    from allograph.inference.alignment import align
     from allograph.models.devices.hardware import best_device
     from allograph.models.saved import open_model
 

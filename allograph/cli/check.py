@@ -18,7 +18,7 @@ from allograph.corpus.gather import Corpus, gather
 from allograph.corpus.inventory import describe_text
 from allograph.corpus.rows import storable
 from allograph.corpus.splitting.selection import OVER_BUDGET
-from allograph.inference.harvest import harvest
+from allograph.inference.forced_segmentation import segments_of
 from allograph.models.devices.device_choice import add_device_argument
 from allograph.models.recommendation import Speech, recommend
 from allograph.settings.params import Params, read_params
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="allograph-") as temporary:
         # Only a model needs the clips' audio again.
         folder = Path(temporary) if arguments.model else None
-        corpus = gather(arguments.corpus, arguments.lang, params.data, folder, harvest)
+        corpus = gather(arguments.corpus, arguments.lang, params.data, folder, segments_of)
         facts = _facts(corpus, params, _advice(corpus, arguments.corpus, arguments.lang))
         if folder:
             facts["suspects"] = _suspects(locate(arguments.model), corpus, folder)

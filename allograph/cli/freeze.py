@@ -23,7 +23,7 @@ from allograph.corpus.splitting.pins import Pin, PinnedSet, corpus_key, file_siz
 from allograph.corpus.splitting.selection import OVER_BUDGET
 from allograph.corpus.splitting.splits import SHARED_SENTENCE
 from allograph.corpus.summary import read_summary
-from allograph.inference.harvest import remembered_harvest
+from allograph.inference.forced_segmentation import cached_segments
 from allograph.settings.params import Params, read_params
 from allograph.settings.run import Paths
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not (folder / MANIFEST).is_file():
             folder = Path(temporary, "corpus")
             folder.mkdir()
-            write_output(folder, gather(Path(params.corpus), params.lang, params.data, folder, remembered_harvest))
+            write_output(folder, gather(Path(params.corpus), params.lang, params.data, folder, cached_segments))
         pinned = _present(params, folder, Path(temporary))
 
     same = next((other for other in earlier if other.corpus == pinned.corpus), None)

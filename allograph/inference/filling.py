@@ -12,7 +12,7 @@ import numpy as np
 
 from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
 from allograph.audio.files import stream_audio
-from allograph.audio.speech import spoken_utterances
+from allograph.audio.vad import spoken_utterances
 from allograph.core.console import progress, say
 from allograph.core.errors import UserError
 from allograph.core.wording import counted
@@ -22,10 +22,10 @@ from allograph.corpus.layouts.tiers import Tier, parse_elan, parse_textgrid
 from allograph.corpus.reading import provenance
 from allograph.corpus.reading.files import AudioFolder
 from allograph.corpus.reading.provenance import Written
-from allograph.inference.cutting import excerpts
 from allograph.inference.drafts import add_word_tiers
 from allograph.inference.formats.elan import ElanFile
 from allograph.inference.formats.textgrid import LONGEST_INTERVAL, TextGridFile
+from allograph.inference.segmentation import excerpts
 
 SUFFIXES = (".eaf", ".textgrid")
 

@@ -12,15 +12,15 @@ from rapidfuzz.distance import Levenshtein
 from allograph.audio.pauses import FRAME_SECONDS, quiet_frames
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Greedy, Output, ctc_log_probs
+from allograph.inference.confidence import ctc_loss, word_evidence
 from allograph.inference.engine import Engine, over_clips
-from allograph.inference.evidence import ctc_surprise, word_evidence
 from allograph.models.ctc import frames_needed
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import SavedModel, open_model
 
 # Added to a text's length, so that one misread word of three letters does not outrank a wrong sentence.
 _FEW_UNITS = 8
-_WORST_SURPRISE = 10.0
+_WORST_LOSS = 10.0
 
 
 class Suspect(NamedTuple):
@@ -34,7 +34,7 @@ class Signs(NamedTuple):
     reading: str
     distance: float
     """The share of units that differ between the text and the reading."""
-    surprise: float
+    loss: float
     """The model's loss on the text, for each unit."""
     pace: float
     """The log of the seconds of sound for each unit. A model that learnt a wrong text by heart cannot hide this."""
@@ -54,8 +54,8 @@ def suspects(model: Path, clips: Sequence[Clip], folder: Path) -> list[Suspect]:
 def scores(signs: Sequence[Signs]) -> list[float]:
     if not signs:
         return []
-    distance, surprise, pace = np.array([sign[1:] for sign in signs]).T
-    return (_unusual(distance, 0.02) + _unusual(surprise, 0.05) + np.abs(_unusual(pace, 0.1))).tolist()
+    distance, loss, pace = np.array([sign[1:] for sign in signs]).T
+    return (_unusual(distance, 0.02) + _unusual(loss, 0.05) + np.abs(_unusual(pace, 0.1))).tolist()
 
 
 def signs_of(saved: SavedModel, clips: Sequence[Clip]) -> Iterator[Signs]:
@@ -73,18 +73,18 @@ def _signs(saved: SavedModel, outputs: Sequence[Output], text: str, reading: str
     length = max(len(written), len(read)) + _FEW_UNITS
     seconds = (~quiet_frames(waveform)).sum() * FRAME_SECONDS
     distance = Levenshtein.distance(written, read) / length
-    surprise = min(_surprise(saved, outputs, text, distance * length) / length, _WORST_SURPRISE)
-    return Signs(reading, distance, surprise, float(np.log((seconds + 0.3) / (len(written) + 4))))
+    loss = min(_loss(saved, outputs, text, distance * length) / length, _WORST_LOSS)
+    return Signs(reading, distance, loss, float(np.log((seconds + 0.3) / (len(written) + 4))))
 
 
-def _surprise(saved: SavedModel, outputs: Sequence[Output], text: str, edits: float) -> float:
+def _loss(saved: SavedModel, outputs: Sequence[Output], text: str, edits: float) -> float:
     alphabet = saved.model.alphabet
     if alphabet and outputs:
         log_probs = np.concatenate([ctc_log_probs(output) for output in outputs])
         labels = alphabet.encode(saved.spelling.segment(text))
-        return ctc_surprise(log_probs, labels, alphabet.blank) if frames_needed(labels) <= len(log_probs) else np.inf
+        return ctc_loss(log_probs, labels, alphabet.blank) if frames_needed(labels) <= len(log_probs) else np.inf
     # Whisper's decoder can score a text against only one window.
-    return sum(word.surprise for word in word_evidence(saved, outputs[0], text)) if len(outputs) == 1 else 2 * edits
+    return sum(word.loss for word in word_evidence(saved, outputs[0], text)) if len(outputs) == 1 else 2 * edits
 
 
 def _unusual(values: np.ndarray, least_spread: float) -> np.ndarray:

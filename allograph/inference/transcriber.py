@@ -13,25 +13,23 @@ from allograph.audio.pauses import Piece, quiet_frames
 from allograph.core.console import progress
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Output
-from allograph.inference import cutting, word_times
-from allograph.inference.calibration import unit_confidences, word_confidences
+from allograph.inference import word_times
+from allograph.inference.confidence import Evidence, unit_confidences, weighed_words, word_confidences
 from allograph.inference.engine import Engine, Utterance
-from allograph.inference.evidence import Evidence, weighed_words
+from allograph.inference.segmentation import Loudness, Segmentation, divided, excerpts, pieces
 from allograph.inference.word_times import Span
 from allograph.models.saved import SavedModel
 
 
 @dataclass
 class _Recording:
-    loudness: cutting.Loudness = field(default_factory=cutting.Loudness)
+    loudness: Loudness = field(default_factory=Loudness)
     heard: list[Span] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
 
 
 class Transcriber:
-    def __init__(
-        self, saved: SavedModel, segmentation: cutting.Segmentation | None = None, cache: bool = False
-    ) -> None:
+    def __init__(self, saved: SavedModel, segmentation: Segmentation | None = None, cache: bool = False) -> None:
         self.saved, self.engine = saved, Engine.of(saved, cache)
         self.segmentation = segmentation or saved.config.segmentation
 
@@ -44,7 +42,7 @@ class Transcriber:
     ) -> list[Transcript]:
         """A transcript for each span of a recording, in seconds, timed from the start of the recording."""
         order = sorted(spans)
-        clips = ([clip] for clip in cutting.excerpts(stream_audio(audio, channel), order))
+        clips = ([clip] for clip in excerpts(stream_audio(audio, channel), order))
         found = dict(zip(order, self.streams(clips, lang, f"Transcribing {audio.name}"), strict=True))
         return [found[span].shifted(max(span[0], 0)) for span in spans]
 
@@ -78,7 +76,7 @@ class Transcriber:
         yield from map(self._transcript, waiting)
 
     def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
-        return cutting.pieces(blocks, self.segmentation)
+        return pieces(blocks, self.segmentation)
 
     def segments(
         self, batch: Sequence[Utterance], outputs: Sequence[Output], texts: Sequence[str] | None = None
@@ -90,7 +88,7 @@ class Transcriber:
             start, end = utterance.start / SAMPLE_RATE, (utterance.start + len(utterance.samples)) / SAMPLE_RATE
             words = timed_words((utterance.start, utterance.samples), found, self.saved.config.calibration)
             by_speech = self.segmentation == "speech"
-            segments.append(cutting.divided(start, end, words) if by_speech else [Segment.of(start, end, words)])
+            segments.append(divided(start, end, words) if by_speech else [Segment.of(start, end, words)])
         return segments
 
     def _transcript(self, recording: _Recording) -> Transcript:

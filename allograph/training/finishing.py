@@ -7,7 +7,7 @@ from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
 from allograph.decoding.beam_search import BeamSearch
 from allograph.inference.baseline import Baseline
-from allograph.inference.calibration import calibrate
+from allograph.inference.confidence import calibrate
 from allograph.inference.engine import Engine
 from allograph.models.decoders import final_decoder
 from allograph.models.probe.model import Probe

@@ -13,9 +13,8 @@ from allograph.core.places import locate
 from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Output
-from allograph.inference.calibration import utterance_confidence
+from allograph.inference.confidence import Evidence, utterance_confidence, weighed_words
 from allograph.inference.engine import Engine, Utterance, over_clips
-from allograph.inference.evidence import Evidence, weighed_words
 from allograph.models.config import ModelConfig, Spelling, read_config
 from allograph.models.devices.processes import Processes
 from allograph.models.saved import SavedModel

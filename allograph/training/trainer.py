@@ -19,7 +19,7 @@ from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
 from allograph.inference.baseline import Baseline
-from allograph.inference.cutting import segmentation_for
+from allograph.inference.segmentation import segmentation_for
 from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of

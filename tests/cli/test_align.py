@@ -9,7 +9,7 @@ import soundfile
 
 import allograph
 from allograph.cli import main
-from allograph.inference.harvest import NOT_FOUND, harvest
+from allograph.inference.forced_segmentation import NOT_FOUND, segments_of
 from tests import tiny
 from tests.inference.recordings import PROBE, SAVED, long_recording, sentence
 
@@ -49,7 +49,7 @@ def test_an_imperfect_text_is_aligned_as_it_was_typed(story, tmp_path, capsys):
 
 def test_only_what_was_found_is_harvested(story):
     path, lines = story[0], imperfect(story[1])
-    found = harvest(Path(PROBE), path, "\n".join(text for text, _, _ in lines), "en")
+    found = segments_of(Path(PROBE), path, "\n".join(text for text, _, _ in lines), "en")
     assert [stretch.text for stretch in found.stretches] == [text for text, start, _ in lines if start is not None]
     spans = [span for _, *span in lines if span[0] is not None]
     assert np.abs(np.array([stretch[:2] for stretch in found.stretches]) - spans).max() < 0.25
@@ -61,7 +61,7 @@ def test_a_text_without_spaces_is_one_word_but_is_harvested_by_sentence(story):
     text = "".join(f"{text.replace(' ', '，')}。" for text, _, _ in spoken[:3] + spoken[4:6])
     ((*_, (word,)),) = allograph.load(PROBE).align(path, text)
     assert (word.word, word.end) == (text, pytest.approx(spoken[5][2], abs=0.2))
-    starts = [stretch.start for stretch in harvest(Path(PROBE), path, text, "en").stretches]
+    starts = [stretch.start for stretch in segments_of(Path(PROBE), path, text, "en").stretches]
     assert starts == pytest.approx([start for _, start, _ in spoken[:3] + spoken[4:6]], abs=0.25)
 
 
@@ -70,7 +70,7 @@ def test_a_word_that_the_text_lacks_is_not_harvested(story):
     texts = [text for text, _, _ in spoken]
     words = texts[3].split()
     texts[3] = " ".join([*words[:2], words[3]])
-    found = harvest(Path(PROBE), path, "\n".join(texts), "en")
+    found = segments_of(Path(PROBE), path, "\n".join(texts), "en")
     assert not any(stretch.start < spoken[3][1] + 1.7 < stretch.end for stretch in found.stretches)
     assert len(found.stretches) >= len(spoken) - 1
 

@@ -1,4 +1,4 @@
-"""Which stretches of a recording the model is given, and which of its words make a segment."""
+"""Segmentation: which stretches of a recording the model is given, and which of its words make a segment."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from allograph.annotation.transcript import Segment, Word
-from allograph.audio import speech
+from allograph.audio import vad
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.pauses import Piece, quiet_frames, runs, stands_out, utterances
 from allograph.inference.word_times import Span
@@ -95,13 +95,13 @@ def pieces(blocks: Iterable[np.ndarray], segmentation: Segmentation) -> Iterator
     for block in blocks:
         opening.append(block)
         if sum(map(len, opening)) > _SENTENCE * SAMPLE_RATE:
-            yield from speech.spoken_utterances(itertools.chain(opening, blocks))
+            yield from vad.spoken_utterances(itertools.chain(opening, blocks))
             return
     if not any(map(len, opening)):
         return
     clip = np.concatenate(opening)
     brief = len(clip) <= _SINGLE_WORD * SAMPLE_RATE and stands_out(clip)
-    if brief or _is_one_sentence(clip, spans := speech.utterance_spans(clip)):
+    if brief or _is_one_sentence(clip, spans := vad.utterance_spans(clip)):
         yield 0, clip
     else:
         yield from ((begin, clip[begin:end]) for begin, end in spans)
@@ -114,11 +114,11 @@ def divided(start: float, end: float, words: Sequence[Word]) -> list[Segment]:
     groups = [[words[0]]]
     for before, word in itertools.pairwise(words):
         pause = word.start - before.end - _LINGERING
-        enough_speech = min(before.end - groups[-1][0].start, words[-1].end - word.start) >= speech.SHORT_UTTERANCE
-        if pause >= (speech.PAUSE if enough_speech else speech.LONG_PAUSE):
+        enough_speech = min(before.end - groups[-1][0].start, words[-1].end - word.start) >= vad.SHORT_UTTERANCE
+        if pause >= (vad.PAUSE if enough_speech else vad.LONG_PAUSE):
             groups.append([])
         groups[-1].append(word)
-    spans = padded([(group[0].start, group[-1].end) for group in groups], speech.MARGIN, start, end)
+    spans = padded([(group[0].start, group[-1].end) for group in groups], vad.MARGIN, start, end)
     return [Segment.of(*span, group) for span, group in zip(spans, groups, strict=True)]
 
 
@@ -135,12 +135,12 @@ def segmentation_for(waveforms: Iterable[np.ndarray]) -> Segmentation:
     """For a model trained on such clips. The detector would silence a model of song or of whistled speech."""
     heard = sound = 0.0
     for waveform in waveforms:
-        heard += sum(end - begin for begin, end in speech.utterance_spans(waveform))
+        heard += sum(end - begin for begin, end in vad.utterance_spans(waveform))
         sound += len(waveform) * float(np.mean(~quiet_frames(waveform)))
     return "speech" if heard >= _HEARD_SHARE * sound else "loudness"
 
 
-def _is_one_sentence(clip: np.ndarray, spans: Sequence[speech.Span]) -> bool:
+def _is_one_sentence(clip: np.ndarray, spans: Sequence[vad.Span]) -> bool:
     if not spans or any(
         right[0] - left[1] > _PAUSE_IN_SENTENCE * SAMPLE_RATE for left, right in itertools.pairwise(spans)
     ):

@@ -4,7 +4,7 @@ import pytest
 from allograph.annotation.transcript import Word
 from allograph.audio.files import read_audio
 from allograph.corpus.layouts.synthesis import Utterance, synthesise
-from allograph.inference.cutting import Loudness, divided, pieces, segmentation_for
+from allograph.inference.segmentation import Loudness, divided, pieces, segmentation_for
 from tests import tiny
 
 RATE = 16000

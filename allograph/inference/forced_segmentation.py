@@ -1,4 +1,4 @@
-"""Training clips from a long recording and its untimed text: the stretches that an earlier model is sure of."""
+"""Forced segmentation: training clips from a long recording and its untimed text, where a model is sure of them."""
 
 import itertools
 from collections import Counter
@@ -12,10 +12,10 @@ from allograph.annotation.transcript import DOUBTFUL, Word
 from allograph.audio.files import stream_audio
 from allograph.core.cache import Memo, code_digest
 from allograph.core.storage import digest, file_digest
-from allograph.inference.cutting import padded
+from allograph.inference.segmentation import padded
 
 if TYPE_CHECKING:
-    from allograph.inference.aligner import Aligned, Alignment
+    from allograph.inference.alignment import Aligned, Alignment
     from allograph.models.saved import SavedModel
 
 NOT_FOUND = "not found in the recording"
@@ -34,26 +34,26 @@ class Stretch(NamedTuple):
     confidence: float
 
 
-class Harvest(NamedTuple):
+class ForcedSegments(NamedTuple):
     stretches: list[Stretch]
     left_out: Counter[str]
     """The number of words for each reason."""
 
 
-def harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
-    from allograph.inference.aligner import align
+def segments_of(model: Path, recording: Path, text: str, lang: str) -> ForcedSegments:
+    from allograph.inference.alignment import align
 
     saved = _opened(model.resolve(), max((file.stat().st_mtime_ns for file in model.iterdir()), default=0))
     return confident(align(saved, stream_audio(recording), text, saved.language_for(lang)))
 
 
-def remembered_harvest(model: Path, recording: Path, text: str, lang: str) -> Harvest:
+def cached_segments(model: Path, recording: Path, text: str, lang: str) -> ForcedSegments:
     """Download runs again for every corrected transcript and every new source, but aligns a recording once."""
     if not recording.is_file():
-        return harvest(model, recording, text, lang)
+        return segments_of(model, recording, text, lang)
     memo, name = Memo("alignments", model_key(model), code_digest(__name__)), (file_digest(recording), text, lang)
-    stored = memo.get(name) or memo.put(name, harvest(model, recording, text, lang))
-    return Harvest([Stretch(**stretch) for stretch in stored["stretches"]], Counter(stored["left_out"]))
+    stored = memo.get(name) or memo.put(name, segments_of(model, recording, text, lang))
+    return ForcedSegments([Stretch(**stretch) for stretch in stored["stretches"]], Counter(stored["left_out"]))
 
 
 def model_key(folder: Path) -> str:
@@ -66,7 +66,7 @@ def _digest_of(files: tuple[tuple[Path, int], ...]) -> str:
     return digest([(path.name, file_digest(path)) for path, _ in files])
 
 
-def confident(alignment: "Alignment") -> Harvest:
+def confident(alignment: "Alignment") -> ForcedSegments:
     timed = [aligned.word for aligned in alignment.words if isinstance(aligned.word, Word)]
     spans = [(word.start, word.end) for word in timed]
     room = dict(zip(timed, padded(spans, _MARGIN, 0, alignment.seconds), strict=True))
@@ -82,7 +82,7 @@ def confident(alignment: "Alignment") -> Harvest:
             end = words[-1].end if placed[-1].extra_after >= _EXTRA_UNITS else room[words[-1]][1]
             text = " ".join(aligned.word.word for aligned in part)
             stretches.append(Stretch(start, end, text, fmean(word.confidence for word in words)))
-    return Harvest(stretches, left_out)
+    return ForcedSegments(stretches, left_out)
 
 
 def _fault(words: Sequence["Aligned"]) -> str | None:

@@ -10,9 +10,8 @@ from allograph.corpus.clips import Clip
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import build_language_model
 from allograph.decoding.output import Output
-from allograph.inference import evidence
-from allograph.inference.calibration import calibrate, utterance_confidence
-from allograph.inference.evidence import weighed_words
+from allograph.inference import confidence as confidence_module
+from allograph.inference.confidence import calibrate, utterance_confidence, weighed_words
 from allograph.inference.suspects import suspects
 from allograph.models.config import DecoderChoice
 from allograph.models.saved import open_model
@@ -67,13 +66,13 @@ def test_a_word_of_the_training_text_is_trusted_more_than_one_that_fits_the_soun
 
 
 def test_a_word_that_whispers_decoder_writes_by_itself_is_trusted_more(saved, monkeypatch):
-    monkeypatch.setattr(evidence, "build_decoder", lambda *_: lambda outputs: ["ab"] * len(outputs))
+    monkeypatch.setattr(confidence_module, "build_decoder", lambda *_: lambda outputs: ["ab"] * len(outputs))
     saved = saved.configured(decoder=DecoderChoice("joint"))
     too_long = reading_ab(saved, 0.5)
     output = replace(too_long, encoded=object)
     assert confidence(saved, output, "ab") > confidence(saved, output, "ac") + 0.2
     weighed = weighed_words(saved, [too_long, output, output], ["ab", "ab", "ac"])
-    assert [words[0].seconded for words in weighed] == [None, True, False]
+    assert [words[0].agreed for words in weighed] == [None, True, False]
 
 
 @pytest.mark.parametrize("text", ["až", "ab " * 50, ""])

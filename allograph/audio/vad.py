@@ -1,4 +1,4 @@
-"""Find speech with Silero's detector, and cut it into sentence-sized utterances, in bounded memory."""
+"""Voice activity detection with Silero's model, which cuts audio into utterances in bounded memory."""
 
 import itertools
 from collections.abc import Iterable, Iterator

@@ -1,17 +1,20 @@
-"""What a model's output says about each word of a text: where it is, and raw signs of whether it is right."""
+"""Word confidence: the signs in a model's output that a word is right, and their calibration on valid."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 from torch.nn import functional
 
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.forced import label_frames
 from allograph.decoding.language_model import LanguageModel
 from allograph.decoding.output import Output, ctc_log_probs
+from allograph.inference.engine import Engine
 from allograph.inference.word_times import Spike
 from allograph.models.decoders import build_decoder
 from allograph.models.saved import SavedModel
@@ -23,22 +26,32 @@ from allograph.scoring.rates import matched
 _UNKNOWN_SHARE = 0.02
 _HOPELESS = 30.0
 
+# For a model that was never calibrated, and what a fit on few words stays near. Saved models hold these keys:
+# `surprise` is the CTC loss, `oddness` the language model's loss, and `seconded` the decoders' agreement.
+WORD_WEIGHTS = {"bias": 0.0, "surprise": -0.7, "weakest": 0.1, "length": 0.5, "context": -0.3}
+WORD_WEIGHTS |= {"known": 1.3, "seconded": 1.5, "oddness": -0.6}
+UNIT_WEIGHTS = {"unit_bias": 0.5, "unit_peak": 0.6, "unit_word": 0.0}
+# The prior's variance. The bias depends most on the model, and is the easiest to learn.
+_BIAS_VARIANCE, _WEIGHT_VARIANCE = 2.0, 0.1
+_SURE = 1e-3
+_USUAL_LM_LOSS = 2.0
+
 
 class Evidence(NamedTuple):
     word: str
     start: float
     end: float
     """As the model gives them, before any correction."""
-    surprise: float
+    loss: float
     """The negative log-probability of just this word, with its boundaries, in this stretch."""
     weakest: float
     """The probability of its least likely unit or token."""
     spikes: Sequence[Spike] = ()
     known: bool | None = None
     """Whether the language model has this word."""
-    oddness: float | None = None
+    lm_loss: float | None = None
     """The language model's negative log-probability for each of its units, and its end."""
-    seconded: bool | None = None
+    agreed: bool | None = None
     """Whether Whisper's decoder writes it too when it is left to itself. None where it has no say."""
 
 
@@ -51,7 +64,7 @@ def weighed_words(saved: SavedModel, outputs: Sequence[Output], texts: Sequence[
             words = list(_with_language(words, saved.search.lm_for(output.lang), saved.spelling.segment))
         if second is not None:
             agreed = matched(second.split(), text.split())
-            words = [word._replace(seconded=same) for word, same in zip(words, agreed, strict=True)]
+            words = [word._replace(agreed=same) for word, same in zip(words, agreed, strict=True)]
         weighed.append(words)
     return weighed
 
@@ -65,7 +78,7 @@ def _with_language(
         for token in [*tokens, *lm.alphabet.encode(" ")]:
             log_prob, state = lm.step(state, token)
             total -= log_prob
-        yield word._replace(known=lm.has_word(tokens), oddness=total / (len(tokens) + 1))
+        yield word._replace(known=lm.has_word(tokens), lm_loss=total / (len(tokens) + 1))
 
 
 def _second_opinions(saved: SavedModel, outputs: Sequence[Output]) -> list[str | None]:
@@ -117,13 +130,13 @@ def _from_ctc(output: Output, alphabet: Alphabet, words: Sequence[Sequence[str]]
         after = places[index + 1][0] if index + 1 < len(places) else len(labels)
         begin = frames[before, 1] + 1 if before >= 0 else 0
         end = frames[after, 0] if after < len(labels) else len(log_probs)
-        surprise = ctc_surprise(log_probs[begin:end], labels[before + 1 : after], alphabet.blank)
+        loss = ctc_loss(log_probs[begin:end], labels[before + 1 : after], alphabet.blank)
         weakest = min(spike.probability for spike in spikes)
-        found.append(Evidence("".join(units), spikes[0].start, spikes[-1].end, surprise, weakest, spikes))
+        found.append(Evidence("".join(units), spikes[0].start, spikes[-1].end, loss, weakest, spikes))
     return found
 
 
-def ctc_surprise(log_probs: np.ndarray, labels: Sequence[int], blank: int) -> float:
+def ctc_loss(log_probs: np.ndarray, labels: Sequence[int], blank: int) -> float:
     """The negative log-probability of the labels, summed over all their paths."""
     lengths = torch.tensor(len(log_probs)), torch.tensor(len(labels))
     targets = torch.tensor(labels, dtype=torch.long)
@@ -139,3 +152,80 @@ def _from_attention(whisper: TunedWhisper, output: Output, words: Sequence[str])
         Evidence(word, start * step, end * step, -float(log_probs.sum()), float(np.exp(log_probs[:-1].min())))
         for word, (start, end, log_probs) in zip(words, attended, strict=True)
     ]
+
+
+def calibrate(
+    saved: SavedModel, outputs: Sequence[Output], texts: Sequence[str], references: Sequence[str]
+) -> dict[str, float]:
+    """The weights for a model's configuration, from what its decoder wrote for the valid clips."""
+    word_rows, word_truths, unit_rows, unit_truths = [], [], [], []
+    weighed = Engine.of(saved).in_batches(
+        lambda batch: weighed_words(saved, [output for output, _ in batch], [text for _, text in batch]),
+        list(zip(outputs, texts, strict=True)),
+        lambda pair: pair[0].seconds,
+    )
+    for words, reference in zip(weighed, references, strict=True):
+        if words:
+            word_rows.append(_word_features(words))
+            word_truths += matched(reference.split(), [word.word for word in words])
+            unit_rows += [_unit_features(word) for word in words]
+            units = [spike.unit for word in words for spike in word.spikes]
+            unit_truths += matched(saved.spelling.segment(reference.replace(" ", "")), units)
+    if not word_rows:
+        return {}
+    weights = _fit(np.concatenate(word_rows), word_truths, WORD_WEIGHTS)
+    return weights | (_fit(np.concatenate(unit_rows), unit_truths, UNIT_WEIGHTS) if unit_truths else {})
+
+
+def word_confidences(words: Sequence[Evidence], calibration: Mapping[str, float]) -> list[float]:
+    """For the words of one utterance."""
+    return _predict(_word_features(words), calibration, WORD_WEIGHTS) if words else []
+
+
+def unit_confidences(word: Evidence, calibration: Mapping[str, float]) -> list[float]:
+    return _predict(_unit_features(word), calibration, UNIT_WEIGHTS)
+
+
+def utterance_confidence(words: Sequence[Evidence], calibration: Mapping[str, float]) -> float:
+    """The share of the text that is expected to be in right words."""
+    confidences = word_confidences(words, calibration)
+    return float(np.average(confidences, weights=[len(word.word) for word in words])) if words else 0.0
+
+
+def _word_features(words: Sequence[Evidence]) -> np.ndarray:
+    loss = np.array([word.loss for word in words])
+    length = np.array([len(word.word) for word in words])
+    # Noise, music or another voice make all the words of an utterance doubtful.
+    context = np.full(len(words), np.log(10 * loss.sum() / length.sum() + _SURE))
+    weakest = _logit([word.weakest for word in words])
+    signs = [[0.0 if sign is None else sign - 0.5 for sign in (word.known, word.agreed)] for word in words]
+    lm_loss = [0.0 if word.lm_loss is None else word.lm_loss - _USUAL_LM_LOSS for word in words]
+    sound = [np.log(loss + _SURE), weakest, np.log(length / 5), context]
+    return np.column_stack([np.ones(len(words)), *sound, signs, lm_loss])
+
+
+def _unit_features(word: Evidence) -> np.ndarray:
+    peaks = _logit([spike.probability for spike in word.spikes])
+    loss = np.log(10 * word.loss / len(word.word) + _SURE)
+    return np.column_stack([np.ones(len(peaks)), peaks, np.full(len(peaks), loss)])
+
+
+def _logit(probabilities: Sequence[float]) -> np.ndarray:
+    return logit(np.clip(probabilities, _SURE, 1 - _SURE))
+
+
+def _predict(features: np.ndarray, calibration: Mapping[str, float], defaults: Mapping[str, float]) -> list[float]:
+    return expit(features @ [calibration.get(name, value) for name, value in defaults.items()]).tolist()
+
+
+def _fit(features: np.ndarray, truths: Sequence[bool], defaults: Mapping[str, float]) -> dict[str, float]:
+    prior, targets = np.array(list(defaults.values())), np.array(truths, float)
+    variances = np.array([_BIAS_VARIANCE] + [_WEIGHT_VARIANCE] * (len(prior) - 1))
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, pull = features @ weights, (weights - prior) / variances
+        loss = (np.logaddexp(0, logits) - targets * logits).sum() + pull @ (weights - prior) / 2
+        return loss, features.T @ (expit(logits) - targets) + pull
+
+    fitted = minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B").x
+    return {name: round(float(weight), 4) for name, weight in zip(defaults, fitted, strict=True)}

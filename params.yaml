@@ -5,6 +5,9 @@ corpus: corpora/demo.yaml
 model: openai/whisper-base
 seed: 0
 
+plugin:
+  path: null
+
 data:
   train_seconds: null
   valid_seconds: null

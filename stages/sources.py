@@ -9,6 +9,8 @@ from allograph.settings.run import Run, run_stage
 
 def main(run: Run) -> None:
     protect_files(run.params)
+    if plugin := run.params.plugin.find():
+        plugin.warn_of_unread_settings()
     fingerprints = Fingerprints()
     for stage in STAGES.values():
         fingerprints.write(stage, run.params, stage.fingerprint)

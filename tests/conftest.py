@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from allograph.core import plugin
 from allograph.core.console import quiet_libraries
 from benchmarks.corpora import SPEECH
 from tests import tiny
@@ -68,3 +69,9 @@ def workspace(tmp_path, prepared, pretrained):
         return Workspace(folder, **prepared.params, model=pretrained(kind), train=train, evaluate={"untrained": False})
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def no_plugin_left():
+    yield
+    plugin.activate(None)

@@ -8,7 +8,9 @@ from allograph.comparison.staleness import shown
 from allograph.core.roles import Role
 from allograph.core.wording import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
+from allograph.reporting.wording import number
 from allograph.scoring.paired import Paired, pair
+from allograph.scoring.summary import plugin_metrics, score_of
 
 ITEMS_SHOWN = 8
 
@@ -31,10 +33,12 @@ def comparison_blocks(before: RecordedRun, after: RecordedRun) -> Iterator[Block
         yield verdict(f"{name}, from stale metrics" if stale else name, splits[name])
     if cautions := [*_mismatches(before, after, splits), *_flaws(runs)]:
         yield Bullets(cautions)
+    yield from filter(None, map(_plugin, runs))
     yield from _changes(before, after)
     for name, paired in splits.items():
         yield Heading(f"{name}: {counted(paired.shared, 'clip')} in both runs", 3)
         yield from differences(paired, (before.name, after.name))
+        yield from _plugin_scores(before, after, name)
     units = " and ".join(f"{paired.unit}s on {name}" for name, paired in splits.items() if paired.deciding)
     if units:
         yield Paragraph(
@@ -42,6 +46,20 @@ def comparison_blocks(before: RecordedRun, after: RecordedRun) -> Iterator[Block
             "They cover the sampling of test speech, not training seeds: another seed alone can move a score beyond "
             "them."
         )
+
+
+def _plugin(run: RecordedRun) -> Paragraph | None:
+    if not (path := run.settings.get("plugin.path")):
+        return None
+    keys = [key for key in run.settings if key.startswith("plugin.") and key != "plugin.path"]
+    settings = ", ".join(f"`{key.removeprefix('plugin.')}: {shown(run.settings, key)}`" for key in keys)
+    return Paragraph(f"The plugin of {run.name} is `{path}`{f', with {settings}' if settings else ''}.")
+
+
+def _plugin_scores(before: RecordedRun, after: RecordedRun, split: str) -> Iterator[Block]:
+    scores = before.scores(split), after.scores(split)
+    if rows := [[name, *(number(score_of(each, name)) for each in scores)] for name in plugin_metrics(*scores)]:
+        yield Table(["Plugin's metric", before.name, after.name], rows)
 
 
 def _some(items: Sequence[str]) -> list[str]:

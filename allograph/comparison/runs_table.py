@@ -7,8 +7,8 @@ from allograph.comparison.recorded import RecordedRun, default_settings
 from allograph.comparison.staleness import shown
 from allograph.core.roles import Role
 from allograph.reporting.blocks import Table
-from allograph.reporting.wording import ABSENT, with_interval
-from allograph.scoring.summary import Scores, leading, score_of
+from allograph.reporting.wording import ABSENT, number, with_interval
+from allograph.scoring.summary import Scores, leading, plugin_metrics, score_of
 
 # Another model or method changes what most of the `auto` settings come to.
 MOST_FOLLOWING_SETTINGS = 4
@@ -23,26 +23,33 @@ class RunsTable:
         names = {split for run in runs for split in run.counts}
         self.splits = sorted(names, key=lambda split: (Role.of(split) == Role.TEST, split))
         keys = [key for key in dict.fromkeys(key for run in runs for key in run.settings) if self._differs(key)]
-        following = [key for key in keys if key != "train.method" and len({_given(run, key) for run in runs}) == 1]
+        following = [
+            key
+            for key in keys
+            if key.startswith("train.") and key != "train.method" and len({_given(run, key) for run in runs}) == 1
+        ]
         self.left_out = following if len(following) > MOST_FOLLOWING_SETTINGS and not every_setting else []
         self.keys = [key for key in keys if key not in self.left_out]
+        self.own = plugin_metrics(*(scores for run in runs for scores in self._scores(run)))
         self.sets = _sets_scored_on(runs, self.splits)
 
     def to_read(self) -> Table:
         header = ["Run", *self.keys, *["Test set"] * self._several_sets]
         labels = len(header)
-        header += [f"{split} {metric.upper()}" for split in self.splits for metric in _METRICS]
+        header += [f"{split} {name}" for split in self.splits for name in (*map(str.upper, _METRICS), *self.own)]
         rows = []
         for run, letter in zip(self.runs, self.sets, strict=True):
             notes = ", ".join(_notes(run))
             row = [f"{run.name} ({notes})" if notes else run.name, *self._settings(run), *[letter] * self._several_sets]
             for scores in self._scores(run):
                 row += [with_interval(scores, leading(metric, scores)) for metric in _METRICS]
+                row += [number(score_of(scores, name)) for name in self.own]
             rows.append(row)
         return Table(header, rows, labels)
 
     def to_compute_with(self) -> Table:
         columns = [f"{split}_{metric}{end}" for split in self.splits for metric in _METRICS for end in _ENDS]
+        columns += [f"{split}_{name}" for split in self.splits for name in self.own]
         rows = []
         for (run, kind), letter in zip(self.listed, self.sets, strict=True):
             numbers = [
@@ -51,6 +58,7 @@ class RunsTable:
                 for metric in _METRICS
                 for end in _ENDS
             ]
+            numbers += [score_of(scores, name) for scores in self._scores(run) for name in self.own]
             rows.append([run.name, kind, *self._settings(run), letter, *numbers, "; ".join(_notes(run))])
         return Table(["run", "kind", *self.keys, "test_set", *columns, "notes"], rows)
 
@@ -73,6 +81,9 @@ class RunsTable:
         return len(set(self.sets)) > 1
 
     def _differs(self, key: str) -> bool:
+        if key.startswith("plugin."):
+            # Shown even where all runs share it, since nothing else says that they are not stock runs.
+            return any(run.settings.get("plugin.path") and key in run.settings for run in self.runs)
         resolved = {_resolved(run, key) for run in self.runs}
         if len(resolved - {"auto"}) > 1:
             return True
@@ -91,6 +102,8 @@ def _given(run: RecordedRun, key: str) -> str:
 
 
 def _resolved(run: RecordedRun, key: str) -> str:
+    if key.startswith("plugin.") and not run.settings.get("plugin.path"):
+        return "none" if key == "plugin.path" else ""
     given = _given(run, key)
     recorded = key in run.resolved and not run.lock.unfinished_because
     return shown(run.resolved, key) if given == "auto" and recorded else given

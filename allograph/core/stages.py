@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from allograph.core.errors import UserError
+from allograph.core.plugin import HOOKS, TRAINING_HOOKS
 
 FINGERPRINTS = Path("fingerprints")
 
@@ -44,6 +45,8 @@ class Stage:
     writes: tuple[str, ...]
     path_settings: tuple[str, ...] = ()
     """The settings that may name a file or folder of the user's, which is then fingerprinted."""
+    hooks: tuple[str, ...] = ()
+    """The functions of a plugin that it calls. It depends on their code and on the settings that they read."""
 
     @property
     def command(self) -> str:
@@ -76,12 +79,14 @@ _TABLE = [
         "download",
         settings=("lang", "corpus", "data"),
         path_settings=("corpus",),
+        hooks=("read_corpus",),
         reads=(),
         writes=("data/corpus",),
     ),
     Stage(
         "convert",
         settings=("lang", "script", "text"),
+        hooks=("convert",),
         reads=(_MANIFEST,),
         writes=("data/text",),
     ),
@@ -100,6 +105,7 @@ _TABLE = [
     Stage(
         "train",
         settings=("lang", "script", "corpus", "model", "seed", "text", "preprocess", "train"),
+        hooks=("convert", *TRAINING_HOOKS),
         path_settings=(
             *("model", "train.start_from", "train.teacher", "train.noise", "train.lm_text"),
             *("train.tokenizer_from", "train.config_from", "train.feature_extractor_from"),
@@ -110,12 +116,14 @@ _TABLE = [
     Stage(
         "evaluate",
         settings=("lang", "script", "text", "evaluate"),
+        hooks=("convert", "metrics"),
         reads=(_MANIFEST, "data/text", "data/vocab/units.json", "data/audio", "data/model"),
         writes=("data/eval",),
     ),
     Stage(
         "report",
         settings=("lang", "script", "corpus", "model", "seed", "report"),
+        hooks=tuple(HOOKS),
         reads=("data/corpus/summary.json", "data/text", "data/vocab", "data/audio", "data/train", "data/eval"),
         writes=_in("reports", "report.md", "report.html", "errors.json", "figures", "metrics.json", "curves.csv"),
     ),

@@ -18,6 +18,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.import_closure import PACKAGE, closure
 from allograph.core.places import locate
+from allograph.core.plugin import activate
 from allograph.core.stages import FINGERPRINTS, STAGES, Paths, Stage
 from allograph.core.storage import digest, file_digest, plain, read_json, write_json
 from allograph.corpus.inputs import corpus_inputs
@@ -81,6 +82,12 @@ def _code_digests(files: frozenset[Path]) -> dict[str, str]:
     return digests
 
 
+def _shown(file: Path, plugin: Path, setting: str) -> str:
+    """Return a plugin's file by its path in the repository, or by its name alone if it lies outside."""
+    path = posixpath.normpath(Path(setting).parent / os.path.relpath(file, plugin.absolute().parent))
+    return file.name if Path(path).is_absolute() or path.startswith(("..", "~")) else Path(path).as_posix()
+
+
 class Fingerprints:
     """Looks at each path once, however many runs name it."""
 
@@ -95,6 +102,8 @@ class Fingerprints:
         recorded = {}
         with suppress(UserError):
             recorded = read_json(file, version=1)
+        plugin = params.plugin.find()
+        activate(plugin)
         named = named_paths(params)
         content: dict[str, object] = {}
         for setting in (setting for setting in stage.path_settings if setting in named):
@@ -114,6 +123,13 @@ class Fingerprints:
         if stage.name == "download" and (frozen := corpus_inputs(params.corpus, params.lang, params.data).frozen):
             content["data.frozen"] = Recorded(value=digest(params.data.frozen), parts=self._of_paths([frozen]))
         content["code"] = _code_digests(stage_code(stage, params))
+        if plugin and stage.name == "report":
+            # The plugin whole and its files by name, so that a review can say what changed.
+            own = {_shown(file, plugin.path, params.plugin.path or ""): file_digest(file) for file in plugin.files()}
+            content["code"] = _code_digests(stage_code(stage, params)) | own
+            content["plugin"] = Recorded(value=digest(params.plugin.model_dump()), parts={})
+        elif plugin and (key := plugin.key(*stage.hooks)):
+            content["plugin"] = Recorded(value=key, parts={})
         if plain(content) != recorded or not file.is_file():
             write_json(file, content, version=1)
 
@@ -169,6 +185,9 @@ def changed_in_git(
         for path, then in recorded.pop("code", {}).items():
             if files(path) and _digest_of(read(path) or b"") != then:
                 yield path
+        plugin = digest(params["plugin"]) if _value(params, "plugin.path") else None
+        if stage.name == "report" and recorded and recorded.get("plugin", {}).get("value") != plugin:
+            yield "plugin"
         for setting in recorded.keys() - {"format"}:
             value = _value(params, setting)
             if not isinstance(value, str) or recorded[setting]["value"] != digest(value):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from allograph.core.cache import code_digest
 from allograph.core.errors import UserError
+from allograph.core.plugin import plugin_key
 from allograph.core.storage import digest
 from allograph.corpus.sources import Source
 from allograph.project.contents import Files, recalled, remember
@@ -19,7 +20,7 @@ _READERS = "allograph.corpus.reading.detection"
 def listed_files(source: Source, known: set[str], state: str) -> Files:
     """Those not among the `known` paths. The lists are read again when `state`, a digest of them, changes."""
     key = digest("listed", str(source.path.absolute()), source.card.model_dump(), source.lang)
-    state = digest(state, code_digest(_READERS))
+    state = digest(state, code_digest(_READERS), plugin_key("read_corpus"))
     memo = recalled(key)
     paths = json.loads(memo.get("paths", "[]"))
     if memo.get("state") != digest(state, _folder_times(paths)):

@@ -1,12 +1,15 @@
 """Every score of a run, split by split. docs/scores.md defines them."""
 
 import math
+import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, cast
 
+from allograph.core.plugin import Plugin, plugin_with
 from allograph.core.storage import digest
 from allograph.scoring.calibration import calibration_of
-from allograph.scoring.clips import Prediction, by_split, edits_by_metric, groups_of
+from allograph.scoring.clips import Prediction, by_split, edits_by_metric, final_text, groups_of
 from allograph.scoring.intervals import Interval, rate_interval
 from allograph.scoring.per_second import calibrated_errors_per_second
 from allograph.scoring.rates import Edits, pooled
@@ -63,10 +66,41 @@ def summarise(predictions: Sequence[Prediction], lang: str, script: str) -> dict
     summary = {}
     for split, rows in by_split(predictions).items():
         summary[split] = split_scores(rows, lang, script)
+        summary[split].update(cast(Scores, plugin_scores(plugin_with("metrics"), rows)))
         for heading, key in _PARTS.items():
             if len({row.get(key) for row in predictions}) > 1:
                 summary[split][heading] = _part_scores(rows, key, lang, script)
     return summary
+
+
+def plugin_scores(plugin: Plugin | None, rows: Sequence[Prediction]) -> dict[str, float]:
+    """Return what a plugin's `metrics` makes of the final transcripts. One that is None or NaN is undefined."""
+    if plugin is None or "metrics" not in plugin.hooks:
+        return {}
+    found = plugin.call("metrics", [row["reference"] for row in rows], list(map(final_text, rows)))
+    if not isinstance(found, Mapping):
+        raise plugin.wrong_result("metrics", type(found).__name__, 'named numbers, such as {"tone_er": 0.2}')
+    scores = {}
+    for name, value in found.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[^.\s]+", name) and _is_plugins(name)):
+            raise plugin.wrong_result("metrics", f"the name {name!r}", "new names, with no dot or space")
+        # NumPy's and torch's scalars have `item`.
+        value = value.item() if getattr(value, "shape", None) == () else value
+        if value is not None and not isinstance(value, numbers.Real):
+            raise plugin.wrong_result("metrics", f"{type(value).__name__} for {name}", "a number")
+        if value is not None and math.isfinite(value):
+            scores[name] = value if isinstance(value, int) else float(f"{float(value):.6g}")
+    return scores
+
+
+def plugin_metrics(*scores: Mapping[str, object]) -> list[str]:
+    """Return the names in any of these scores that a plugin added."""
+    return list(dict.fromkeys(name for each in scores for name in each if _is_plugins(name)))
+
+
+def _is_plugins(name: str) -> bool:
+    # The first release's scores had a second language model, as `cer_lm` and `wer_lm`.
+    return re.sub(r"(_lm)?(_low|_high)?$", "", name, count=1) not in Scores.__annotations__
 
 
 def split_scores(rows: Sequence[Prediction], lang: str, script: str) -> Scores:

@@ -6,9 +6,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from allograph.core.migrations import current_settings
+from allograph.core.plugin import SCRIPT
 from allograph.core.yaml12 import read_yaml, yaml_value
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
+from allograph.settings.plugin import PluginSettings
 from allograph.settings.report import ReportSettings
 from allograph.settings.section import Section, checked
 from allograph.settings.text import TextSettings, VocabSettings
@@ -27,6 +29,7 @@ class Params(Section):
     """A Hub id, `id@revision`, or a local folder."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The seed of training. Splits have their own, `data.seed`."""
+    plugin: PluginSettings = PluginSettings()
     data: DataSettings = DataSettings()
     text: TextSettings = TextSettings()
     vocab: VocabSettings = VocabSettings()
@@ -43,6 +46,8 @@ class Params(Section):
     @model_validator(mode="after")
     def _script_fits_the_language(self) -> Self:
         check_script(self.lang, self.script)
+        if self.script == SCRIPT and not self.plugin.path:
+            raise ValueError(f'script is "{SCRIPT}", but plugin.path is not set. Set it, or use -S script=native.')
         return self
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from allograph.core.console import quiet_libraries
 from allograph.core.errors import plain_errors
 from allograph.core.outputs import writing
+from allograph.core.plugin import activate
 from allograph.core.stages import Paths
 from allograph.settings.params import Params, read_params
 
@@ -19,6 +20,9 @@ from allograph.settings.params import Params, read_params
 class Run:
     params: Params
     paths: Paths
+
+    def __post_init__(self) -> None:
+        activate(self.params.plugin.find())
 
     @classmethod
     def from_command_line(cls, description: str | None = None) -> "Run":

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from allograph.core.errors import UserError
+from allograph.core.plugin import SCRIPT
 from allograph.text.languages import base_language
 from allograph.text.pieces import Unconverted
 
@@ -51,6 +52,7 @@ SCRIPTS = [
     Script("ipa", "th", "thai_ipa.ipa", check="thai_engine.check"),
     Script("roman", ANY, "generic_roman.roman"),
     Script("ipa", ANY, "generic_ipa.ipa", check="generic_ipa.check"),
+    Script(SCRIPT, ANY, "plugin.convert"),
 ]
 
 LANGUAGE_NAMES = {"ja": "Japanese", "ko": "Korean", "zh": "Mandarin", "yue": "Cantonese", "tt": "Tatar", "th": "Thai"}
@@ -104,7 +106,7 @@ def _find(lang: str, script: str) -> Script:
     for row in fitting:
         if row.name == script:
             return row
-    choices = list(dict.fromkeys(row.name for row in fitting))
+    choices = list(dict.fromkeys(row.name for row in fitting if row.name != SCRIPT))
     way_out = f"Use -S script=native, or one of: {', '.join(choices[1:])}."
     if owners := [LANGUAGE_NAMES[row.language] for row in SCRIPTS if row.name == script]:
         raise UserError(f'Script "{script}" is for {" and ".join(owners)}, but lang is "{lang}". {way_out}')

@@ -80,7 +80,7 @@ def test_conventions(lang, script, text, expected):
     assert installed_converter(lang, script)(text) == expected
 
 
-ROWS = [(row.language if row.language != ANY else "ru", row.name) for row in SCRIPTS]
+ROWS = [(row.language if row.language != ANY else "ru", row.name) for row in SCRIPTS if row.name != "plugin"]
 CONVERTING = [(lang, name) for lang, name in ROWS if name not in ("native", "kanji", "hanzi", "hangul")]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request, card_path, is_card
-from allograph.corpus.layouts import audio_files, demo, hub, manifest
+from allograph.corpus.layouts import audio_files, demo, hub, manifest, plugin
 from allograph.corpus.layouts.known import FILES, LAYOUTS, LISTS, list_layout
 from allograph.corpus.reading.files import exists, is_audio, recording_of_name
 from allograph.corpus.reading.manifests import is_export
@@ -61,6 +61,8 @@ def _in_split(rows: Iterable[Row], split: str) -> Iterator[Row]:
 def _read(path: Path, request: Request) -> tuple[str, Listing]:
     if request.card.layout == "demo":
         return "demo", demo.read(path, request)
+    if request.card.layout is None and (listing := plugin.read(path, request)):
+        return "plugin", listing
     if path.is_dir():
         return read_folder(path, request)
     layout = request.card.layout or _layout_of_file(path, request.card)

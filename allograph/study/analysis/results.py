@@ -13,7 +13,7 @@ from allograph.corpus.summary import read_summary
 from allograph.scoring.clips import Prediction, edits_by_metric
 from allograph.scoring.counts import ClipCounts, clip_counts
 from allograph.scoring.evaluated import Split, read_evaluation
-from allograph.scoring.summary import split_scores
+from allograph.scoring.summary import plugin_scores, split_scores
 from allograph.settings.run import Paths
 from allograph.study.card import Study
 from allograph.study.jobs.pipeline import Job, Pipeline
@@ -113,7 +113,10 @@ def read_run(trial: Trial, paths: Paths) -> Outcome:
 def pooled_folds(folds: list[Finished]) -> SeedResult:
     lang, script = folds[0].trial.params.lang, folds[0].trial.params.script
     clips = sorted((clip for run in folds for clip in run.clips), key=lambda clip: clip["id"])
-    rates = folds[0].rates if len(folds) == 1 else numbers_in(split_scores(clips, lang, script))
+    rates = folds[0].rates
+    if len(folds) > 1:
+        plugin = folds[0].trial.params.plugin.find()
+        rates = numbers_in(split_scores(clips, lang, script)) | plugin_scores(plugin, clips)
     return SeedResult(folds, rates, clip_counts(clips, edits_by_metric(clips, lang, script)))
 
 

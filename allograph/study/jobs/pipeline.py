@@ -96,6 +96,8 @@ class Pipeline:
         # Leaving defaults out keeps the names when a release adds a setting.
         chosen = dotted(trial.params.model_dump(exclude_defaults=True))
         watched = {key: value for key, value in chosen.items() if key in keys or key.partition(".")[0] in keys}
+        if (plugin := trial.params.plugin.find()) and plugin.hooks.intersection(stage.hooks):
+            watched["plugin"] = [trial.params.plugin.path, plugin.settings_of(*stage.hooks)]
         sources = {folder: writers[folder] for folder, _ in step.inputs}
         unique = digest(watched, sorted(job.name for job in sources.values()))[:10]
         slug = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(_describing(stage, trial)))[:40].strip("-")

@@ -25,7 +25,12 @@ def main(run: Run) -> None:
     vocabulary = Vocabulary.from_texts(train, settings.units == "clusters", settings.multigraphs, settings.min_count)
     if not "".join(vocabulary.units).strip():
         raise UserError(f"vocab.min_count is {settings.min_count}, but no unit is that frequent in training. Lower it.")
-    vocabulary.save(run.paths.vocab)
+    units = vocabulary
+    if settings.subwords:
+        if settings.subwords <= len(vocabulary):
+            raise UserError(f"vocab.subwords is {settings.subwords}, but the letters alone are {len(units)}. Raise it.")
+        units = vocabulary.with_subwords(train, settings.subwords)
+    units.save(run.paths.vocab)
 
     graphemes = without_spaces(vocabulary.count(train))
     entropy = entropy_bits(graphemes.values())
@@ -37,22 +42,22 @@ def main(run: Run) -> None:
         graphemes=len(graphemes),
         entropy_bits=round(entropy, 4),
         graphemes_per_second=round(graphemes.total() / seconds, 4),
-        units=len(vocabulary),
+        units=len(units),
         unseen=unseen,
         rare=by_frequency(rare),
     )
     write_json(run.paths.vocab / "stats.json", stats, version=1)
 
-    say(f"{len(vocabulary)} units; {len(graphemes)} graphemes with an entropy of {entropy:.2f} bits.")
+    say(f"{len(units)} units; {len(graphemes)} graphemes with an entropy of {entropy:.2f} bits.")
     if unused := sorted(set(settings.multigraphs) - set(vocabulary.units)):
         warn(f"These vocab.multigraphs are absent from the training text, or too rare: {', '.join(unused)}.")
     if vocabulary.clusters and run.params.script == "jamo":
         warn("A grapheme cluster of jamo is a whole syllable. To learn single jamo, use -S vocab.units=code_points.")
     if left_out:
         say(f"Left out as rarer than vocab.min_count: {listing(left_out)}.")
-    for split, units in unseen.items():
-        if units:
-            say(f"Units in {split} that the vocabulary lacks, which will count as errors: {listing(units)}.")
+    for split, lacking in unseen.items():
+        if lacking:
+            say(f"Units in {split} that the vocabulary lacks, which will count as errors: {listing(lacking)}.")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,8 @@ class VocabSettings(Section):
     """Sequences to learn as one unit, such as `[ch, tʼ]`, spelt as in the converted text."""
     min_count: int = Field(1, ge=1)
     """Leave out units that the training split has fewer times than this."""
+    subwords: int | None = Field(None, ge=2)
+    """Add subwords, found in the training text by byte-pair encoding, up to this many units in all."""
 
     @field_validator("multigraphs")
     @classmethod

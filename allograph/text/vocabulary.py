@@ -13,6 +13,7 @@ UNITS = "units.json"
 
 # A mark with no letter before it would otherwise take the space into its cluster.
 _CLUSTER = regex.compile(r"\s|\X")
+_PRIVATE_USE = 0xF0000
 
 
 class Vocabulary:
@@ -40,6 +41,26 @@ class Vocabulary:
                 return cls(sorted(frequent), clusters)
             # A multigraph that is too rare is spelt with its letters, which changes their counts.
             listed &= frequent
+
+    def with_subwords(self, texts: Iterable[str], size: int) -> Self:
+        """Add the subwords that byte-pair encoding finds within the words of `texts`, up to `size` units in all."""
+        from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+        # A private-use character stands for each unit, so that no subword holds half a multigraph.
+        letters = {chr(_PRIVATE_USE + place): unit for place, unit in enumerate(self.units) if unit != " "}
+        codes = {unit: code for code, unit in letters.items()}
+        texts = list(texts)
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        room = size - (len(self.units) - len(letters))
+        tokenizer.train_from_iterator(
+            ("".join(codes.get(unit, " ") for unit in self.segment(text)) for text in texts),
+            trainers.BpeTrainer(vocab_size=room, min_frequency=2, show_progress=False),
+        )
+        found = {"".join(letters[code] for code in token) for token in tokenizer.get_vocab()}
+        # A step on the way to a longer subword may never be used itself.
+        used = Vocabulary(found | self._known, self.clusters).count(texts)
+        return type(self)(sorted(self._known | (found & used.keys())), self.clusters)
 
     def __len__(self) -> int:
         return len(self.units)

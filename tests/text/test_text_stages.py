@@ -78,3 +78,16 @@ def test_convert_stops_at_signs_that_look_like_letters_until_the_user_has_chosen
 
 def test_an_english_possessive_is_no_letter(tmp_path):
     assert run_both(tmp_path, [("train", "the boys' and girls' school"), ("test", "a")], lang="en")
+
+
+def test_subwords_are_fitted_on_train_alone_and_leave_the_measures_to_the_letters(tmp_path):
+    rows = [("train", "chaka chaka ab"), ("train", "kach kach"), ("test", "ba ba ba ba")]
+    letters = run_both(tmp_path / "letters", rows, vocab={"multigraphs": ["ch"]})
+    paths = run_both(tmp_path / "subwords", rows, vocab={"multigraphs": ["ch"], "subwords": 50})
+    vocabulary = Vocabulary.load(paths.vocab)
+    assert vocabulary.segment("chaka kach ba") == ["chaka", " ", "kach", " ", "b", "a"]
+    assert {*Vocabulary.load(letters.vocab).units, "chaka", "kach"} == set(vocabulary.units)
+    assert read_json(paths.vocab / "stats.json") == read_json(letters.vocab / "stats.json") | {"units": 7}
+    assert len(Vocabulary.load(run_both(tmp_path / "few", rows, vocab={"subwords": 7}).vocab)) == 7
+    with pytest.raises(UserError, match="the letters alone are 6"):
+        run_both(tmp_path / "too few", rows, vocab={"subwords": 5})

@@ -22,7 +22,10 @@ stages:
       - stages/download.py
       - requirements.txt
     outs:
-      - data/corpus
+      - data/corpus/manifest.jsonl
+      - data/corpus/summary.json
+      - data/corpus/dropped.jsonl
+      - data/corpus/clips
 
   convert:
     cmd: python -m stages.convert
@@ -33,7 +36,8 @@ stages:
       - requirements.txt
       - data/corpus/manifest.jsonl
     outs:
-      - data/text
+      - data/text/references.jsonl
+      - data/text/summary.json
 
   vocab:
     cmd: python -m stages.vocab
@@ -43,9 +47,11 @@ stages:
       - stages/vocab.py
       - requirements.txt
       - data/corpus/manifest.jsonl
-      - data/text
+      - data/text/references.jsonl
+      - data/text/summary.json
     outs:
-      - data/vocab
+      - data/vocab/units.json
+      - data/vocab/stats.json
 
   preprocess:
     cmd: python -m stages.preprocess
@@ -56,7 +62,9 @@ stages:
       - requirements.txt
       - data/corpus/manifest.jsonl
     outs:
-      - data/audio
+      - data/audio/state.json
+      - data/audio/dataset_info.json
+      - data/audio/data-00000-of-00001.arrow
 
   train:
     cmd: python -m stages.train
@@ -67,12 +75,34 @@ stages:
       - requirements.txt
       - data/corpus/manifest.jsonl
       - data/corpus/summary.json
-      - data/text
+      - data/text/references.jsonl
+      - data/text/summary.json
       - data/vocab/units.json
-      - data/audio
+      - data/audio/state.json
+      - data/audio/dataset_info.json
+      - data/audio/data-00000-of-00001.arrow
     outs:
-      - data/model
-      - data/train
+      - data/model/allograph.json
+      - data/model/README.md
+      - data/model/trained-on.json
+      - data/model/lm.json
+      - data/model/lm.safetensors
+      - data/model/config.json
+      - data/model/model.safetensors
+      - data/model/generation_config.json
+      - data/model/preprocessor_config.json
+      - data/model/tokenizer.json
+      - data/model/tokenizer_config.json
+      - data/model/vocab.json
+      - data/model/base/config.json
+      - data/model/base/model.safetensors
+      - data/model/base/generation_config.json
+      - data/model/base/preprocessor_config.json
+      - data/model/base/tokenizer.json
+      - data/model/base/tokenizer_config.json
+      - data/model/base/vocab.json
+      - data/train/summary.json
+      - data/train/curves.csv
 
   evaluate:
     cmd: python -m stages.evaluate
@@ -82,12 +112,35 @@ stages:
       - stages/evaluate.py
       - requirements.txt
       - data/corpus/manifest.jsonl
-      - data/text
+      - data/text/references.jsonl
+      - data/text/summary.json
       - data/vocab/units.json
-      - data/audio
-      - data/model
+      - data/audio/state.json
+      - data/audio/dataset_info.json
+      - data/audio/data-00000-of-00001.arrow
+      - data/model/allograph.json
+      - data/model/README.md
+      - data/model/trained-on.json
+      - data/model/lm.json
+      - data/model/lm.safetensors
+      - data/model/config.json
+      - data/model/model.safetensors
+      - data/model/generation_config.json
+      - data/model/preprocessor_config.json
+      - data/model/tokenizer.json
+      - data/model/tokenizer_config.json
+      - data/model/vocab.json
+      - data/model/base/config.json
+      - data/model/base/model.safetensors
+      - data/model/base/generation_config.json
+      - data/model/base/preprocessor_config.json
+      - data/model/base/tokenizer.json
+      - data/model/base/tokenizer_config.json
+      - data/model/base/vocab.json
     outs:
-      - data/eval
+      - data/eval/predictions.jsonl
+      - data/eval/metrics.json
+      - data/eval/model-card.md
 
   report:
     cmd: python -m stages.report
@@ -97,18 +150,26 @@ stages:
       - stages/report.py
       - requirements.txt
       - data/corpus/summary.json
-      - data/text
-      - data/vocab
-      - data/audio
-      - data/train
-      - data/eval
+      - data/text/references.jsonl
+      - data/text/summary.json
+      - data/vocab/units.json
+      - data/vocab/stats.json
+      - data/audio/state.json
+      - data/audio/dataset_info.json
+      - data/audio/data-00000-of-00001.arrow
+      - data/train/summary.json
+      - data/train/curves.csv
+      - data/eval/predictions.jsonl
+      - data/eval/metrics.json
+      - data/eval/model-card.md
     outs:
-      - reports/report.md: {cache: false}
+      - reports/report.md: {cache: false, persist: true}
+      - reports/figures: {cache: false, persist: true}
       - reports/report.html
-      - reports/errors.json: {cache: false}
-      - reports/figures: {cache: false}
-    metrics:
       - reports/metrics.json: {cache: false}
+      - reports/errors.json: {cache: false}
+    metrics:
+      - reports/scores.json: {cache: false}
     plots:
       - reports/curves.csv: {cache: false, x: step, y: valid_cer}
 

@@ -1,58 +1,22 @@
 # docs/settings.md explains every key.
 lang: en
-script: native
 corpus: corpora/demo.yaml
 model: openai/whisper-base
+script: native
 seed: 0
-
-plugin:
-  path: null
-
-data:
-  train_seconds: null
-  valid_seconds: null
-  test_seconds: null
-  train_clips: null
-  valid_clips: null
-  test_clips: null
-  min_seconds: 0.1
-  max_seconds: 60.0
-  max_eval_seconds: null
-  valid_fraction: auto
-  test_fraction: auto
-  max_unreadable: 0.25
-  seed: 0
-  frozen: frozen.json
-  folds: null
-  fold: 1
-
-text:
-  keep_case: false
-  keep_punctuation: false
-  keep: ""
-  remove: ""
-  replace: {}
-
-vocab:
-  units: code_points
-  multigraphs: []
-  min_count: 1
-
-preprocess:
-  normalize: false
 
 train:
   method: auto
-  start_from: null
+  start_from:
   epochs: auto
-  steps: null
+  steps:
   lr: auto
   schedule: linear
   warmup_steps: auto
   precision: auto
   matmul_precision: highest
   batch_seconds: auto
-  batch_size: null
+  batch_size:
   accumulation: 1
   optimizer: adamw
   optimizer_state: fp32
@@ -80,30 +44,67 @@ train:
   speeds: auto
   stretch: auto
   consistency: auto
-  noise: null
-  teacher: null
-  lm_text: null
+  noise:
+  teacher:
+  lm_text:
   min_label_length: 1
-  max_label_length: null
+  max_label_length:
   eval_steps: auto
-  save_steps: null
+  save_steps:
   best_by: cer
   patience: auto
   average: 1
   lora_rank: 16
   lora_alpha: 32.0
-  whisper_language: null
+  whisper_language:
   whisper_padding: sampled
-  tokenizer_from: null
-  config_from: null
-  feature_extractor_from: null
+  tokenizer_from:
+  config_from:
+  feature_extractor_from:
   trackers: []
+
+plugin:
+  path:
+
+data:
+  train_seconds:
+  valid_seconds:
+  test_seconds:
+  train_clips:
+  valid_clips:
+  test_clips:
+  min_seconds: 0.1
+  max_seconds: 60.0
+  max_eval_seconds:
+  valid_fraction: auto
+  test_fraction: auto
+  max_unreadable: 0.25
+  seed: 0
+  frozen: frozen.json
+  folds:
+  fold: 1
+
+text:
+  keep_case: false
+  keep_punctuation: false
+  keep: ''
+  remove: ''
+  replace: {}
+
+vocab:
+  units: code_points
+  multigraphs: []
+  min_count: 1
+  subwords:
+
+preprocess:
+  normalize: false
 
 evaluate:
   untrained: true
   beams: 1
-  max_tokens: null
-  no_repeat_ngram: null
+  max_tokens:
+  no_repeat_ngram:
   length_penalty: 1.0
   whisper_padding: auto
 

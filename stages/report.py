@@ -8,7 +8,7 @@ from allograph.core.storage import write_json, write_text
 from allograph.reporting.blocks import disclosed
 from allograph.reporting.page import to_html
 from allograph.reporting.report import report_blocks
-from allograph.reporting.results import CURVES, Results
+from allograph.reporting.results import CURVES, Results, headline
 from allograph.reporting.writers import FIGURES, write_markdown_report
 from allograph.scoring.counts import clip_counts, write_counts
 from allograph.settings.run import Run, run_stage
@@ -20,6 +20,7 @@ def main(run: Run) -> None:
     places = {clip: place for place, clip in enumerate(audio.ids)}
 
     write_json(folder / "metrics.json", results.metrics(), version=1)
+    write_json(folder / "scores.json", headline(results.metrics()))
     counts = {split.name: clip_counts(split.rows, split.edits) for split in results.splits}
     write_counts(folder / "errors.json", counts, results.resolved_settings())
     shutil.copyfile(run.paths.train / CURVES, folder / CURVES)

@@ -1,9 +1,11 @@
 """Stop DVC from deleting or committing files of yours, and fingerprint the code and files that each stage reads."""
 
+from pathlib import Path
+
 from allograph.core.cache import remove_idle
 from allograph.core.stages import STAGES
 from allograph.project.fingerprints import Fingerprints
-from allograph.project.protection import protect_files, protect_recordings
+from allograph.project.protection import protect_files, refuse_outputs_as_inputs
 from allograph.settings.run import Run, run_stage
 
 
@@ -14,7 +16,7 @@ def main(run: Run) -> None:
     fingerprints = Fingerprints()
     for stage in STAGES.values():
         fingerprints.write(stage, run.params, stage.fingerprint)
-    protect_recordings(run.params, fingerprints.listed)
+    refuse_outputs_as_inputs("corpus", {Path(file).parent for file in fingerprints.listed})
     remove_idle("fingerprints")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-BUNDLED = ["requirements.txt", ".dvcignore", ".gitattributes", ".gitignore"]
+BUNDLED = ["requirements.txt", ".dvcignore", ".gitattributes"]
 BUNDLED += [".github/workflows/review.yml", "stages/*.py", "corpora/*.*", "studies/*.yaml", "docs/*.md"]
 
 

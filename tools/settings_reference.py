@@ -1,12 +1,13 @@
 """docs/settings.md and the default params.yaml, from the settings classes."""
 
+import json
+import re
 import types
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from allograph.core.yaml12 import yaml_value
 from allograph.models.recipe import DEFAULTS, SHARED_DEFAULTS
 from allograph.settings.params import Params
 from allograph.settings.section import Section
@@ -34,6 +35,11 @@ _ENVIRONMENT = """## Environment variables
 | `ALLOGRAPH_DEBUG` | Set it to see the libraries' own logs and warnings. |
 """
 _TYPE_NAMES = {int: "integer", float: "number", str: "text", bool: "true, false", type(None): "null"}
+
+
+def yaml_value(value: Any) -> str:
+    plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w./-]*", value)
+    return value if plain else json.dumps(value, ensure_ascii=False)
 
 
 def _kind(annotation: Any) -> str:

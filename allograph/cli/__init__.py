@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from allograph.bundle import full_version
-from allograph.core.console import quiet_libraries
+from allograph.core.console import print_any_script, quiet_libraries
 from allograph.core.errors import plain_errors
 from allograph.settings.run import collect_less_garbage
 
@@ -30,6 +30,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     quiet_libraries()
+    print_any_script()
     parser = argparse.ArgumentParser(prog="allograph", description="Reproducible speech recognition research.")
     version = f"allograph {full_version()}" if "--version" in argv else ""
     parser.add_argument("--version", action="version", version=version)

@@ -4,13 +4,17 @@ import argparse
 import os
 import shlex
 import shutil
-import tempfile
 from pathlib import Path
 
+from filelock import FileLock
+
+from allograph.core.cache import cache_root
 from allograph.core.console import say
 from allograph.core.errors import UserError
+from allograph.core.stages import Paths
 from allograph.models.config import read_config
-from allograph.settings.run import Paths
+from allograph.models.folder import model_files
+from allograph.settings.overrides import override
 
 KEPT = Path("models")
 
@@ -26,17 +30,30 @@ def run(arguments: argparse.Namespace) -> int:
     if target.parent != KEPT or target.name in ("", ".."):
         raise UserError(f'"{arguments.name}" is a path. Give a plain name, such as monday.')
     read_config(arguments.model)
-    if os.path.lexists(target):
-        raise UserError(f"{target} exists already, and is left as it is. Choose another name.")
     if KEPT.is_file():
         raise UserError(f"{KEPT} is a file, where a folder is needed. Move it.")
     KEPT.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".keeping-", dir=KEPT) as scratch:
-        # DVC's own copy may be read-only, or a link into its cache.
-        copy = shutil.copytree(arguments.model, Path(scratch, "model"), copy_function=shutil.copyfile)
-        # Its language model holds the corpus's words, and not every repository ignores this folder.
-        (copy / ".gitignore").write_bytes(b"*\n")
-        copy.rename(target)
-    setting = shlex.quote(f"train.start_from={target.as_posix()}")
+    with FileLock(cache_root() / "keep.lock"):
+        if os.path.lexists(target):
+            raise UserError(f"{target} exists already, and is left as it is. Choose another name.")
+        _copy(arguments.model, target)
+    setting = shlex.quote(override("train.start_from", target.as_posix()))
     say(f"Kept {arguments.model} as {target}. To train on from it:\n\n  dvc exp run -S {setting}")
     return 0
+
+
+def _copy(model: Path, target: Path) -> None:
+    """The copy appears whole or not at all. What a killed run left of one goes with the next."""
+    scratch = KEPT / ".keeping"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir()
+        # Its language model holds the corpus's words, and not every repository ignores this folder.
+        (scratch / ".gitignore").write_bytes(b"*\n")
+        for name in model_files(model):
+            (scratch / name).parent.mkdir(exist_ok=True)
+            # DVC's own copy may be read-only, or a link into its cache.
+            shutil.copyfile(model / name, scratch / name)
+        scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -12,7 +12,7 @@ from scmrepo.exceptions import SCMError
 from scmrepo.git import Git
 
 from allograph.core.errors import UserError
-from allograph.core.yaml12 import parse_yaml
+from allograph.core.storage import parse_yaml
 
 WORKSPACE = "workspace"
 

@@ -1,5 +1,6 @@
 """What the user sees while work goes on: notes, warnings and progress, all on standard error."""
 
+import io
 import os
 import sys
 import time
@@ -38,6 +39,8 @@ _NOISE = (
 
 def quiet_libraries() -> None:
     """Hide other libraries' logs and known noise, unless ALLOGRAPH_DEBUG is set. Call before importing them."""
+    # Figures are only ever saved, and a notebook's backend cannot be loaded outside it.
+    os.environ["MPLBACKEND"] = "agg"
     if os.environ.get("ALLOGRAPH_DEBUG"):
         return
     for name, value in _QUIET.items():
@@ -47,6 +50,14 @@ def quiet_libraries() -> None:
         warnings.filterwarnings("ignore", category=category)
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
+
+
+def print_any_script() -> None:
+    """Write UTF-8 to a file or a pipe, whatever the code page. A terminal shows what it lacks as an escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            errors = "backslashreplace" if stream.errors == "strict" or stream.isatty() else stream.errors
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors=errors)
 
 
 def _is_first_process() -> bool:

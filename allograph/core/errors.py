@@ -35,7 +35,7 @@ def plain_errors() -> Iterator[None]:
             written = error.filename2 or error.filename
             place = f" while writing {written}" if written else ""
             sys.exit(
-                f"Error: The disk is full{place}. Free some space (`allograph cache` and `dvc gc -w` can help), "
+                f"Error: The disk is full{place}. Free some space (`allograph cache --clear` can help), "
                 "then run the same command again."
             )
         if isinstance(error, PermissionError) and error.filename:

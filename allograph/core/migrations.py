@@ -1,9 +1,15 @@
 """Bring what earlier releases stored up to today's format."""
 
+import hashlib
+import json
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from allograph.core.console import warn
+from allograph.core.stages import Paths
+from allograph.core.storage import read_yaml
 
 _SECOND_LANGUAGE_MODEL = "the saved model's own language model is the only one. `train.lm_text` gives it more text"
 
@@ -16,6 +22,9 @@ REMOVED_SETTINGS: dict[str, tuple[tuple[object, ...], str]] = {
     "evaluate.lm_beams": ((16,), _SECOND_LANGUAGE_MODEL),
 }
 
+# A default of 476fa50 that an upgrade replaces by today's, since it put transcripts in git.
+FIRST_RELEASE_DEFAULTS: dict[str, object] = {"report.transcripts": True}
+
 
 def current_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The values of a params.yaml or a study card, without the settings that are gone."""
@@ -27,3 +36,28 @@ def current_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
             if values[name] not in usual:
                 warn(f"{key} is no longer a setting, since {successor}. Remove the line.")
     return current
+
+
+def is_earlier_declaration(path: str) -> bool:
+    """Whether an earlier dvc.yaml had this among a stage's dependencies or outputs, as opposed to a user adding it."""
+    is_folder = Path(path) in vars(Paths()).values()
+    return is_folder or path in ("allograph.version", "${corpus}", "${evaluate.lm_text}")
+
+
+def remove_superseded_outputs(stage: str) -> None:
+    """Earlier releases declared whole folders. Delete what DVC stored of one, since no stage would ever replace it."""
+    locked = read_yaml(Path("dvc.lock")).get("stages", {}) if Path("dvc.lock").is_file() else {}
+    for output in locked.get(stage, {}).get("outs", []):
+        folder, md5 = Path(output["path"]), str(output.get("md5"))
+        listing = Path(".dvc/cache/files/md5", md5[:2], md5[2:])
+        if not is_earlier_declaration(output["path"]) or not md5.endswith(".dir") or not listing.is_file():
+            continue
+        for entry in json.loads(listing.read_bytes()):
+            path = folder / entry["relpath"]
+            with suppress(OSError):
+                with path.open("rb") as file:
+                    found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+                if found == entry["md5"]:
+                    path.unlink()
+                    if path.parent != folder:
+                        path.parent.rmdir()

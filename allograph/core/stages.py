@@ -10,6 +10,18 @@ from allograph.core.errors import UserError
 from allograph.core.plugin import HOOKS, TRAINING_HOOKS
 
 FINGERPRINTS = Path("fingerprints")
+LOCAL_STATE = Path(".dvc/tmp/allograph")
+"""What is true of this clone alone."""
+
+NETWORK_FILES = (
+    *("config.json", "model.safetensors", "generation_config.json", "preprocessor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.json"),
+)
+MODEL_FILES = (
+    *("allograph.json", "README.md", "trained-on.json", "lm.json", "lm.safetensors"),
+    *(f"{place}{name}" for place in ("", "base/") for name in NETWORK_FILES),
+)
+"""Every model has all of these, so that DVC can track them by name. Those that it does not need are placeholders."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,7 @@ class Stage:
     reads: tuple[str, ...]
     """What it depends on of earlier stages' outputs. A folder stands for all that they write there."""
     writes: tuple[str, ...]
+    """Files that it always writes. DVC deletes an output whole, so a folder is one only if it is hidden."""
     path_settings: tuple[str, ...] = ()
     """The settings that may name a file or folder of the user's, which is then fingerprinted."""
     hooks: tuple[str, ...] = ()
@@ -60,6 +73,11 @@ class Stage:
     @property
     def fingerprint(self) -> Path:
         return FINGERPRINTS / f"{self.name}.json"
+
+    @property
+    def mark(self) -> Path:
+        """A file that exists once the stage has started in this clone."""
+        return LOCAL_STATE / f"{self.name}.has-run"
 
     @property
     def folders(self) -> list[str]:
@@ -81,26 +99,26 @@ _TABLE = [
         path_settings=("corpus",),
         hooks=("read_corpus",),
         reads=(),
-        writes=("data/corpus",),
+        writes=_in("data/corpus", "manifest.jsonl", "summary.json", "dropped.jsonl", "clips"),
     ),
     Stage(
         "convert",
         settings=("lang", "script", "text"),
         hooks=("convert",),
         reads=(_MANIFEST,),
-        writes=("data/text",),
+        writes=_in("data/text", "references.jsonl", "summary.json"),
     ),
     Stage(
         "vocab",
         settings=("vocab",),
         reads=(_MANIFEST, "data/text"),
-        writes=("data/vocab",),
+        writes=_in("data/vocab", "units.json", "stats.json"),
     ),
     Stage(
         "preprocess",
         settings=("preprocess",),
         reads=(_MANIFEST,),
-        writes=("data/audio",),
+        writes=_in("data/audio", "state.json", "dataset_info.json", "data-00000-of-00001.arrow"),
     ),
     Stage(
         "train",
@@ -111,31 +129,35 @@ _TABLE = [
             *("train.tokenizer_from", "train.config_from", "train.feature_extractor_from"),
         ),
         reads=(_MANIFEST, "data/corpus/summary.json", "data/text", "data/vocab/units.json", "data/audio"),
-        writes=("data/model", "data/train"),
+        writes=_in("data/model", *MODEL_FILES) + _in("data/train", "summary.json", "curves.csv"),
     ),
     Stage(
         "evaluate",
         settings=("lang", "script", "text", "evaluate"),
         hooks=("convert", "metrics"),
         reads=(_MANIFEST, "data/text", "data/vocab/units.json", "data/audio", "data/model"),
-        writes=("data/eval",),
+        writes=_in("data/eval", "predictions.jsonl", "metrics.json", "model-card.md"),
     ),
     Stage(
         "report",
         settings=("lang", "script", "corpus", "model", "seed", "report"),
         hooks=tuple(HOOKS),
         reads=("data/corpus/summary.json", "data/text", "data/vocab", "data/audio", "data/train", "data/eval"),
-        writes=_in("reports", "report.md", "report.html", "errors.json", "figures", "metrics.json", "curves.csv"),
+        writes=_in(
+            "reports", "report.md", "figures", "report.html", "metrics.json", "errors.json", "scores.json", "curves.csv"
+        ),
     ),
 ]
 STAGES = {stage.name: stage for stage in _TABLE}
 
 # How dvc.yaml declares the outputs that git holds. All others are in DVC's cache.
-_IN_GIT = {
-    "reports/report.md": ("outs", "cache: false"),
+IN_GIT = {
+    # These two persist: the stage removes the figures that the last report showed, and leaves any others.
+    "reports/report.md": ("outs", "cache: false, persist: true"),
+    "reports/figures": ("outs", "cache: false, persist: true"),
     "reports/errors.json": ("outs", "cache: false"),
-    "reports/figures": ("outs", "cache: false"),
-    "reports/metrics.json": ("metrics", "cache: false"),
+    "reports/metrics.json": ("outs", "cache: false"),
+    "reports/scores.json": ("metrics", "cache: false"),
     "reports/curves.csv": ("plots", "cache: false, x: step, y: valid_cer"),
 }
 
@@ -176,7 +198,7 @@ def dvc_yaml() -> str:
     for stage in _TABLE:
         lists: dict[str, list[str]] = {"deps": dependencies(stage), "outs": []}
         for output in stage.writes:
-            kind, options = _IN_GIT.get(output, ("outs", ""))
+            kind, options = IN_GIT.get(output, ("outs", ""))
             lists.setdefault(kind, []).append(f"{output}: {{{options}}}" if options else output)
         lines += ["", f"  {stage.name}:", f"    cmd: {stage.command}", f"    params: [{', '.join(stage.settings)}]"]
         for kind, entries in lists.items():

@@ -1,6 +1,7 @@
-"""Deterministic, versioned JSON files, and writes that a kill cannot leave half done."""
+"""Files: versioned JSON, YAML as DVC reads and writes it, and writes that a kill cannot leave half done."""
 
 import hashlib
+import io
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +9,9 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from allograph.core.errors import DISK_FULL, UserError
 
@@ -28,7 +32,8 @@ Record = Mapping[str, object] | _Dataclass | _NamedTuple
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary file name that becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    # The real name may be as long as a name can be, so this one does not hold it.
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
         temporary.replace(path)
@@ -78,6 +83,55 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
     with _existing(path).open("rb") as file:
         for number, line in enumerate(file, 1):
             yield _parse(line, f"{path}, line {number}")
+
+
+class _TextualConstructor(SafeConstructor):
+    """A folder called 2024-05-01 is no date, and `=` is a character like any other."""
+
+
+for _tag in ("timestamp", "value"):
+    _TextualConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Check the path, and run from the repository's root.")
+    return parse_yaml(path.read_bytes(), str(path))
+
+
+def parse_yaml(content: str | bytes, place: str) -> dict[str, Any]:
+    """Parse a mapping as YAML 1.2, in which `no` is a language and `1e-05` a number."""
+    yaml = YAML(typ="safe")
+    yaml.Constructor = _TextualConstructor
+    return _load_mapping(yaml, content, place)
+
+
+def editable_yaml(content: str | bytes, place: str) -> dict[str, Any]:
+    """Parse a mapping that keeps its comments and layout for `yaml_text`."""
+    return _load_mapping(YAML(), content, place)
+
+
+def yaml_text(mapping: Mapping[str, object]) -> str:
+    """Write a mapping exactly as `dvc exp run -S` would."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.dump(mapping, text)
+    return text.getvalue()
+
+
+def _load_mapping(yaml: YAML, content: str | bytes, place: str) -> dict[str, Any]:
+    try:
+        mapping = yaml.load(content)
+    except (YAMLError, ValueError, LookupError, TypeError, RecursionError) as error:
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise UserError(f"{place} is not valid YAML. Save it as UTF-8, and write no `!!` before a value.") from None
+        raise UserError(
+            f"{place}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}. Indent with spaces, and "
+            "put values that hold `: `, `#`, `!` or a backslash in single quotes."
+        ) from None
+    if mapping is not None and not isinstance(mapping, dict):
+        raise UserError(f"{place} should hold `key: value` lines, but holds a {type(mapping).__name__}.")
+    return mapping or {}
 
 
 def digest(*parts: Any) -> str:

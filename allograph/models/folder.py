@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from allograph.core.errors import UserError
+from allograph.core.stages import MODEL_FILES, NETWORK_FILES
 from allograph.core.storage import digest, file_digest, read_json
 
 CONFIG = "allograph.json"
@@ -13,20 +14,9 @@ CARD = "README.md"
 BASE = "base"
 """The subfolder with the published model: a probe's encoder, or what transcribes if training made it worse."""
 LANGUAGE_MODEL_FILES = ("lm.json", "lm.safetensors")
-_NETWORK = (
-    "config.json",
-    "model.safetensors",
-    "generation_config.json",
-    "preprocessor_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.json",
-)
-MODEL_FILES = (CONFIG, CARD, "trained-on.json", *LANGUAGE_MODEL_FILES, *_NETWORK, *(f"{BASE}/{n}" for n in _NETWORK))
-"""Every model has all of these, so that DVC can track them by name. Those that it does not need are placeholders."""
 
 _EARLIER_NETWORK = (
-    *_NETWORK,
+    *NETWORK_FILES,
     *("added_tokens.json", "special_tokens_map.json", "merges.txt", "normalizer.json"),
     *("model-*.safetensors", "model.safetensors.index.json"),
 )
@@ -38,10 +28,10 @@ EARLIER_FILES = (
 
 
 def _placeholder(name: str) -> bytes:
-    """Return the least that transformers will pass over."""
+    """Return the least that transformers will pass over. DVC would warn of an empty file."""
     if name.endswith("tokenizer.json"):
         return b'{"added_tokens": []}\n'
-    return b"{}\n" if name.endswith(".json") else b""
+    return b"{}\n" if name.endswith(".json") else b"\n"
 
 
 def has_content(path: Path) -> bool:

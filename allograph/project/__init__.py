@@ -1,1 +1,1 @@
-"""What the `sources` stage does before DVC deletes or skips anything."""
+"""A research repository: making and upgrading one, guarding and fingerprinting its files, and its past runs."""

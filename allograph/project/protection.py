@@ -1,24 +1,55 @@
-"""All that has to be settled before DVC runs the first of the seven stages."""
+"""What has to be settled about the user's files before DVC runs the first of the seven stages.
 
+DVC deletes a stage's outputs before it runs the stage. Those are single files, so only a namesake is in danger.
+"""
+
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from allograph.core.outputs import declared_outputs
+from allograph.core.errors import UserError
+from allograph.core.stages import STAGES, Paths
+from allograph.core.storage import read_yaml
 from allograph.corpus.inputs import corpus_inputs
 from allograph.project.fingerprints import named_paths
-from allograph.project.guard import refuse_foreign_files, refuse_inputs_among_outputs
-from allograph.project.privacy import keep_out_of_git
+from allograph.project.git import keep_out_of_git
 from allograph.settings.params import Params
+
+_PRIVATE_SETTINGS = ("train.noise", "train.lm_text")
 
 
 def protect_files(params: Params) -> None:
-    outputs = declared_outputs()
-    refuse_inputs_among_outputs(named_paths(params), outputs)
-    refuse_foreign_files(outputs)
+    named = named_paths(params)
+    for setting, paths in named.items():
+        refuse_outputs_as_inputs(setting, paths)
+    refuse_namesakes(Path())
+    corpora = corpus_inputs(params.corpus, params.lang, params.data).corpora
+    keep_out_of_git([*corpora, *(path for setting in _PRIVATE_SETTINGS for path in named.get(setting, []))])
 
 
-def protect_recordings(params: Params, listed: set[str]) -> None:
-    """`listed` are the files that manifests name outside the corpus's own folder."""
-    outputs, named = declared_outputs(), named_paths(params)
-    refuse_inputs_among_outputs({"corpus": list({Path(file).parent for file in listed})}, outputs)
-    private = [*corpus_inputs(params.corpus, params.lang, params.data).corpora, *named.get("train.noise", [])]
-    keep_out_of_git(private, listed)
+def refuse_outputs_as_inputs(setting: str, paths: Iterable[Path]) -> None:
+    around = {folder for path in map(Path, map(os.path.realpath, paths)) for folder in (path, *path.parents)}
+    for stage in STAGES.values():
+        for folder in (getattr(Paths, name) for name in stage.folders if name != "reports"):
+            if folder.resolve() in around:
+                way_out = f"Move it to recordings/, and point {setting} there."
+                if stage.name == "train" and setting not in ("corpus", *_PRIVATE_SETTINGS):
+                    way_out = f"Copy it with `allograph keep NAME`, then use -S {setting}=models/NAME."
+                raise UserError(f"{setting} points into {folder.as_posix()}, which {stage.name} rewrites. {way_out}")
+
+
+def refuse_namesakes(root: Path) -> None:
+    """Stop at a file with the name of an output, unless its stage has run in this clone or dvc.lock records it."""
+    unstarted = [stage for stage in STAGES.values() if not (root / stage.mark).exists()]
+    present = [Path(output) for stage in unstarted for output in stage.writes if (root / output).is_file()]
+    if present and (root / "dvc.lock").is_file():
+        stages = read_yaml(root / "dvc.lock").get("stages", {}).values()
+        locked = {Path(output["path"]) for stage in stages if "deps" in stage for output in stage.get("outs", [])}
+        present = [path for path in present if locked.isdisjoint([path, *path.parents])]
+    if present:
+        raise UserError(
+            "The stages write files of these names, and no stage is known to have written these:\n"
+            + "".join(f"  {(root / path).as_posix()}\n" for path in present)
+            + "Move them elsewhere (recordings/ is for your own material, and git ignores it), or delete them if an "
+            "earlier run left them. Then run the same command again."
+        )

@@ -1,8 +1,9 @@
 """Everything that the earlier stages found out about a run, read once."""
 
 import csv
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
@@ -17,6 +18,7 @@ from allograph.settings.run import Paths, Run
 from allograph.text.summary import TextSummary, VocabStats
 
 CURVES = "curves.csv"
+MOST_HEADLINE_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,24 @@ class Results:
         if self.undertrained:
             facts["undertrained"] = True
         return facts | {split.name: split.scores for split in self.splits}
+
+
+def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The few values of reports/metrics.json that DVC shows: what the test set is, then the scores that matter most."""
+    splits = [name for name, scores in metrics.items() if isinstance(scores, Mapping) and "clips" in scores]
+    main, *others = sorted(splits, key=lambda name: (name != "test", Role.of(name) != Role.TEST, name))
+    rates = [f"{rate}{kind}" for kind in ("_final", "", "_untrained") for rate in ("cer", "wer")]
+    wanted = [[(main, key) for key in ("fingerprint", "clips", *rates)]]
+    # A further test set's score comes with its fingerprint or not at all.
+    wanted += [[("valid", "cer_final")]] if "valid" in others else []
+    wanted += [[(split, "fingerprint"), (split, "cer_final")] for split in others if split != "valid"]
+    wanted += [[("valid", "wer_final")]] if "valid" in others else []
+    shown = {key: metrics[key] for key in ("lang", "script", "synthetic")}
+    room = MOST_HEADLINE_VALUES - len(shown)
+    for group in wanted:
+        present = [(split, key) for split, key in group if key in metrics[split]]
+        if len(present) <= room:
+            room -= len(present)
+            for split, key in present:
+                shown.setdefault(split, {})[key] = metrics[split][key]
+    return shown

@@ -1,13 +1,14 @@
 """All of params.yaml. A key that is left out takes its default, so older files keep working."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from allograph.core.migrations import current_settings
+from allograph.core.migrations import REMOVED_SETTINGS, current_settings
 from allograph.core.plugin import SCRIPT
-from allograph.core.yaml12 import read_yaml, yaml_value
+from allograph.core.storage import editable_yaml, parse_yaml, read_yaml, yaml_text
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.plugin import PluginSettings
@@ -21,20 +22,20 @@ from allograph.text.scripts import check_script
 class Params(Section):
     lang: str = Field("en", min_length=1)
     """Any language code, such as `cs` or `zh-CN`. One that is unknown to allograph works with `script: native`."""
-    script: str = "native"
-    """The writing system to train and score in; see [writing systems](scripts.md)."""
     corpus: str = Field("corpora/demo.yaml", min_length=1)
     """The path of a card, a corpus folder or a manifest; see [corpora](corpora.md)."""
     model: str = Field("openai/whisper-base", min_length=1)
     """A Hub id, `id@revision`, or a local folder."""
+    script: str = "native"
+    """The writing system to train and score in; see [writing systems](scripts.md)."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The seed of training. Splits have their own, `data.seed`."""
+    train: TrainSettings = TrainSettings()
     plugin: PluginSettings = PluginSettings()
     data: DataSettings = DataSettings()
     text: TextSettings = TextSettings()
     vocab: VocabSettings = VocabSettings()
     preprocess: PreprocessSettings = PreprocessSettings()
-    train: TrainSettings = TrainSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     report: ReportSettings = ReportSettings()
 
@@ -42,6 +43,13 @@ class Params(Section):
     @classmethod
     def _from_any_release(cls, values: Any) -> Any:
         return current_settings(values) if isinstance(values, dict) else values
+
+    @field_validator("lang", mode="before")
+    @classmethod
+    def _min_nan_is_no_number(cls, lang: Any) -> Any:
+        if isinstance(lang, float) and lang != lang:
+            raise ValueError("""DVC took nan for a number. For Min Nan, write -S 'lang="nan"'.""")
+        return lang
 
     @model_validator(mode="after")
     def _script_fits_the_language(self) -> Self:
@@ -56,11 +64,45 @@ def read_params(path: Path) -> Params:
 
 
 def default_params() -> str:
-    """params.yaml with every key, so that `dvc exp run -S` can set any of them."""
-    lines = ["# docs/settings.md explains every key."]
-    for name, value in Params():
-        if isinstance(value, Section):
-            lines += ["", f"{name}:", *(f"  {key}: {yaml_value(inner)}" for key, inner in value)]
+    """params.yaml with every key, so that `dvc exp run -S` can set any of them and changes no other line."""
+    text = "# docs/settings.md explains every key.\n"
+    for name, value in Params().model_dump().items():
+        text += "\n" * isinstance(value, dict) + yaml_text({name: value})
+    return text
+
+
+def completed_params(content: bytes, resetting: Mapping[str, object] = {}) -> bytes:
+    """A params.yaml with its values and comments, with the keys that are new and without those that are gone.
+
+    A key in `resetting` that has the value given there takes its default.
+    """
+    params, changed = editable_yaml(content, "params.yaml"), False
+    for name, default in Params().model_dump().items():
+        changed |= name not in params
+        section = params.setdefault(name, default)
+        if not isinstance(default, dict) or not isinstance(section, dict):
+            continue
+        for place, (key, value) in enumerate(default.items()):
+            if key not in section:
+                # After the last key, it would come below the empty line that ends the section.
+                section.insert(min(place, max(len(section) - 1, 0)), key, value)  # type: ignore[attr-defined]
+                changed = True
+            elif f"{name}.{key}" in resetting and section[key] == resetting[f"{name}.{key}"]:
+                section[key], changed = value, True
+        for key in [key for key in section if f"{name}.{key}" in REMOVED_SETTINGS]:
+            current_settings({name: {key: section.pop(key)}})
+            changed = True
+    return yaml_text(params).encode() if changed else content
+
+
+def with_settings(content: bytes, settings: Mapping[str, object]) -> bytes:
+    """A params.yaml with these values for these dotted keys, which are checked."""
+    params = editable_yaml(content, "params.yaml")
+    for key, value in settings.items():
+        section, _, name = key.partition(".")
+        if name and isinstance(params.setdefault(section, {}), dict):
+            params[section][name] = value
         else:
-            lines.append(f"{name}: {yaml_value(value)}")
-    return "\n".join([*lines, ""])
+            params[key] = value
+    checked(Params, parse_yaml(text := yaml_text(params), "params.yaml"), "params.yaml")
+    return text.encode()

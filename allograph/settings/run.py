@@ -3,16 +3,16 @@
 import argparse
 import atexit
 import gc
+import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from allograph.core.console import quiet_libraries
+from allograph.core.console import print_any_script, quiet_libraries
 from allograph.core.errors import plain_errors
-from allograph.core.outputs import writing
+from allograph.core.migrations import remove_superseded_outputs
 from allograph.core.plugin import activate
-from allograph.core.stages import Paths
+from allograph.core.stages import STAGES, Paths, require_current
 from allograph.settings.params import Params, read_params
 
 
@@ -45,9 +45,19 @@ def collect_less_garbage() -> None:
 def run_stage(main: Callable[[Run], None], description: str | None = None) -> None:
     """Check every setting, then run a stage with quiet libraries and plain errors."""
     quiet_libraries()
+    print_any_script()
     collect_less_garbage()
     with plain_errors():
         run = Run.from_command_line(description)
         # A study's jobs have folders of their own.
-        with writing(Path(main.__code__.co_filename).stem) if run.paths == Paths() else nullcontext():
-            main(run)
+        if run.paths == Paths() and Path("dvc.yaml").is_file() and os.environ.get("RANK", "0") == "0":
+            _enter_pipeline(Path(main.__code__.co_filename).stem)
+        main(run)
+
+
+def _enter_pipeline(name: str) -> None:
+    require_current(Path("dvc.yaml"))
+    if (stage := STAGES.get(name)) and Path(".dvc").is_dir() and not stage.mark.exists():
+        remove_superseded_outputs(stage.name)
+        stage.mark.parent.mkdir(parents=True, exist_ok=True)
+        stage.mark.touch()

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator, model_validator
 
 from allograph.core.errors import UserError
-from allograph.core.yaml12 import read_yaml
+from allograph.core.storage import read_yaml
 from allograph.corpus.card import Card
 from allograph.settings.params import Params
 from allograph.settings.section import Section, checked

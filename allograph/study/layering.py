@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from allograph.core.errors import UserError
-from allograph.core.yaml12 import parse_yaml
+from allograph.core.storage import parse_yaml
 
 Layer = dict[str, Any]
 """Any part of params.yaml, not yet checked."""

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from allograph.cli import main
-from allograph.cli.init_files import repository_files
+from allograph.project.repository import repository_files
 from tests.reporting.shell import commit, shell, start_repository
 from tests.workspace import ROOT
 
@@ -69,7 +69,7 @@ def test_a_wheel_makes_a_repository_that_runs_and_reruns_after_an_upgrade(source
         assert name == "requirements.txt" or (folder / name).read_bytes() == content
 
     params = (folder / "params.yaml").read_text().replace("openai/whisper-base", str(pretrained("wav2vec2")))
-    params = re.sub(r"(train|valid|test)_clips: null", r"\1_clips: 6", params).replace("epochs: auto", "epochs: 1")
+    params = re.sub(r"(train|valid|test)_clips:", r"\1_clips: 6", params).replace("epochs: auto", "epochs: 1")
     (folder / "params.yaml").write_text(params)
     assert run("dvc", "repro", cwd=folder).count("Running stage") == 8
     commit(folder)

@@ -1,4 +1,5 @@
 import errno
+import os
 import platform
 import subprocess
 import sys
@@ -36,6 +37,17 @@ def test_a_full_disk_names_the_file_being_written(tmp_path):
             raise OSError(errno.ENOSPC, "No space left on device")
     with pytest.raises(SystemExit, match=r"full while writing copy\.wav\."), plain_errors():
         raise OSError(errno.ENOSPC, "No space left on device", "recording.wav", None, "copy.wav")
+
+
+def test_a_file_with_the_longest_name_can_be_written(tmp_path):
+    write_json(tmp_path / ("ř" * 127), {})
+    assert [path.name for path in tmp_path.iterdir()] == ["ř" * 127]
+
+
+def test_redirected_text_is_utf_8_under_a_windows_code_page_and_a_notebooks_backend_is_not_loaded():
+    script = "from allograph.cli import *\nmain(['cache'])\nimport matplotlib\nprint('č', matplotlib.get_backend())"
+    variables = os.environ | {"PYTHONIOENCODING": "cp1252", "MPLBACKEND": "inline"}
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=variables).endswith("č agg\n".encode())
 
 
 @pytest.mark.parametrize("lines", [1, 100_000])

@@ -10,8 +10,9 @@ import pytest
 
 from allograph.core.import_closure import closure
 from allograph.core.stages import STAGES, dvc_yaml
-from allograph.core.yaml12 import read_yaml
+from allograph.core.storage import read_yaml
 from allograph.project.fingerprints import stage_code
+from allograph.project.git import gitignore
 from allograph.settings.params import Params
 from tests.workspace import ROOT, Workspace, finished
 from tools.settings_reference import reference
@@ -29,6 +30,10 @@ def code_of(name):
 
 def test_dvc_yaml_is_current():
     assert (ROOT / "dvc.yaml").read_text(encoding="utf-8") == dvc_yaml(), "run `make generated`"
+
+
+def test_gitignore_starts_with_what_init_writes():
+    assert (ROOT / ".gitignore").read_text(encoding="utf-8").startswith(gitignore())
 
 
 def test_a_stage_depends_on_its_own_settings_and_code():
@@ -50,11 +55,9 @@ def test_every_module_that_a_running_stage_loads_is_a_dependency(tmp_path, tone_
     run = Workspace(tmp_path, lang="ko", script="jamo", corpus=tone_corpus, model=pretrained("whisper"))
     run.set(train={"epochs": 1})
     (tmp_path / ".dvc").mkdir()
-    for name in ("dvc.yaml", ".dvcignore"):
-        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    (tmp_path / "dvc.yaml").write_text(dvc_yaml())
     for name in ("sources", *STAGES):
         output = finished(run.start("-c", LOADED, f"stages.{name}"))
-        assert ".dvcignore" not in output
         assert "site-packages" not in output.rpartition("\n{")[0], "a library's warning: see `_NOISE` in console.py"
         modules = json.loads(output.splitlines()[-1])
         assert ("torch" in modules) == (name in ("train", "evaluate"))
@@ -71,7 +74,7 @@ def test_the_settings_reference_is_current():
 @pytest.mark.parametrize("section", [name for name, value in Params().model_dump().items() if isinstance(value, dict)])
 def test_params_yaml_has_every_key_so_that_dvc_can_set_it(section):
     assert read_yaml(ROOT / "params.yaml")[section].keys() == Params().model_dump()[section].keys()
-    assert any(section in stage.settings for stage in STAGES.values())
+    assert section == "plugin" or any(section in stage.settings for stage in STAGES.values())
 
 
 @pytest.mark.parametrize(

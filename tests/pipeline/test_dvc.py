@@ -35,7 +35,7 @@ def first_run(tmp_path_factory, pretrained):
         shutil.copy(ROOT / name, folder)
     shutil.copytree(pretrained("wav2vec2"), folder / "models/tiny")
     params = default_params().replace("openai/whisper-base", "models/tiny")
-    params = re.sub(r"(train|valid|test)_clips: null", r"\1_clips: 8", params).replace("epochs: auto", "epochs: 2")
+    params = re.sub(r"(train|valid|test)_clips:", r"\1_clips: 8", params).replace("epochs: auto", "epochs: 2")
     (folder / "params.yaml").write_text(params, encoding="utf-8")
     start_repository(folder)
     shell("dvc", "init", cwd=folder)
@@ -121,8 +121,9 @@ def test_a_new_script_spares_the_audio_going_back_does_not_train_and_a_bare_clon
 
     changes = json.loads(shell("dvc", "metrics", "diff", "HEAD^", "HEAD", "--json", cwd=tmp_path / "clone"))
     assert not list(tmp_path.glob("clone/.dvc/cache/files/*"))
-    assert changes["reports/metrics.json"]["script"] == {"old": "native", "new": "ipa"}
-    assert "test.characters" in changes["reports/metrics.json"]
+    assert changes["reports/scores.json"]["script"] == {"old": "native", "new": "ipa"}
+    assert changes.keys() == {"reports/scores.json"}
+    assert "test.fingerprint" in changes["reports/scores.json"]
 
 
 def test_an_edit_that_changes_no_result_stops_at_its_stage_and_an_edited_model_retrains(repository):

@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from allograph.cli.init_files import repository_files
+from allograph.project.repository import repository_files
 from allograph.settings.params import Params
 from allograph.settings.run import Paths, Run
 from stages import sources

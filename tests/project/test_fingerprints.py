@@ -157,7 +157,7 @@ def test_a_revision_shows_that_its_card_or_corpus_is_not_the_one_that_ran():
         return list(changed_in_git(params, lambda name: Path(name).read_bytes(), files))
 
     files = [put("small/a.wav"), put("small/a.txt"), put("small/.gitkeep"), put("corpora/c.yaml", "path: ../small")]
-    git("add", "-A")
+    git("add", "-Af")
     for corpus, file in [("small", files[0]), ("small", files[1]), ("corpora/c.yaml", files[3])]:
         watch(corpus=corpus)
         assert changed(corpus) == []

@@ -1,10 +1,11 @@
 import pytest
+from dvc.utils.hydra import apply_overrides
 
 from allograph.core.errors import UserError
-from allograph.settings.params import Params, default_params, read_params
+from allograph.settings.params import Params, completed_params, default_params, read_params, with_settings
 from tests.workspace import Workspace
 
-TAGGED = ["!!int x", "!!int [1]", "!!bool x", "!!float x", "!!timestamp x", "!!map x", "!!set x", "!mine 1", "9" * 5000]
+TAGGED = ["!!int x", "!!int [1]", "!!bool x", "!!float x", "!!map x", "!!set x", "!mine 1", "9" * 5000]
 
 
 def read(tmp_path, text):
@@ -14,6 +15,31 @@ def read(tmp_path, text):
 
 def test_the_default_file_gives_the_defaults(tmp_path):
     assert read(tmp_path, default_params()) == Params()
+
+
+def test_the_first_setting_that_dvc_makes_changes_its_own_line_alone(tmp_path):
+    read(tmp_path, default_params())
+    apply_overrides(tmp_path / "params.yaml", ["train.lr=0.003"])
+    after = (tmp_path / "params.yaml").read_text(encoding="utf-8")
+    assert after == default_params().replace("  lr: auto", "  lr: 0.003")
+    assert with_settings(default_params().encode(), {"train.lr": 0.003}).decode() == after
+    with pytest.raises(UserError, match='Did you mean "lr"'):
+        with_settings(default_params().encode(), {"train.lrr": 1})
+
+
+def test_an_older_file_gains_the_new_keys_and_keeps_its_values_and_comments(tmp_path):
+    older = b"lang: 'no'  # Norwegian\ntrain:\n  lr: 1e-05\n\nevaluate:\n  lm_order: 6\n  beams: 3\n"
+    completed = completed_params(older)
+    assert read(tmp_path, completed.decode()) == read(tmp_path, older.decode())
+    assert b"# Norwegian" in completed
+    assert b"  start_from:" in completed
+    assert b"lm_order" not in completed
+    assert completed_params(completed) == completed
+
+
+def test_a_date_and_an_equals_sign_are_text(tmp_path):
+    params = read(tmp_path, "corpus: 2024-05-01\ntext: {keep: =}")
+    assert (params.corpus, params.text.keep) == ("2024-05-01", "=")
 
 
 def test_yaml_is_read_as_dvc_writes_it(tmp_path):
@@ -32,11 +58,12 @@ def test_yaml_is_read_as_dvc_writes_it(tmp_path):
         ("train: {speeds: [1, 9]}", r"train.speeds\[1\] is 9"),
         ("seed: true", "seed is True, but should be a valid integer"),
         ("train: 3", "train is 3, but should be a group"),
+        ("lang: .nan", "For Min Nan"),
         ("script: jamo", "-S script=native"),
         ("script: klingon", "native.*roman"),
         ("train: {method: probe, vocabulary: extend}", "train: a probe has its own"),
-        ("seed: 1\nseed: 2", 'line 2: .*"seed" is set twice'),
-        *((f"lang: en\nseed: {value}", "line 2: not valid YAML") for value in TAGGED),
+        ("seed: 1\nseed: 2", 'line 2: .*duplicate key "seed"'),
+        *((f"lang: en\nseed: {value}", "not valid YAML") for value in TAGGED),
         ("train:\n\tlr: 1", "line 2: not valid YAML"),
     ],
 )

@@ -3,8 +3,8 @@
 import csv
 import re
 
-from allograph.cli.init_files import repository_files
 from allograph.core.storage import write_bytes
+from allograph.project.repository import repository_files
 from tests.release.kept import STAGES, unpack
 
 # Copies what the first release wrote for the stage, unless a file asks it to fail or to wait.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.core.yaml12 import read_yaml
+from allograph.core.storage import read_yaml
 from allograph.models.devices.device_choice import asked_device
 
 _LAUNCHED = "ALLOGRAPH_LAUNCHED"

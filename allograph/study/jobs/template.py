@@ -6,7 +6,7 @@ from pathlib import Path
 
 from allograph.core.errors import UserError
 from allograph.core.stages import STAGES, Paths, Stage, dependencies, require_current
-from allograph.core.yaml12 import read_yaml
+from allograph.core.storage import read_yaml
 from allograph.settings.params import Params
 
 VARIABLE = re.compile(r"\$\{\s*([\w.]+)\s*\}")

@@ -18,7 +18,7 @@ from huggingface_hub import HfFileSystem
 
 from allograph.audio.files import read_audio
 from allograph.core.errors import UserError
-from allograph.core.yaml12 import read_yaml
+from allograph.core.storage import read_yaml
 from allograph.corpus.card import read_card
 from allograph.corpus.reading.detection import open_source
 from tests.corpus.kit import CARDS, pitch, take, texts, tone, write, write_tone

@@ -6,7 +6,14 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 BUNDLED = ["requirements.txt", ".dvcignore", ".gitattributes"]
-BUNDLED += [".github/workflows/review.yml", "stages/*.py", "corpora/*.*", "studies/*.yaml", "docs/*.md"]
+BUNDLED += [
+    ".github/workflows/review.yml",
+    "stages/*.py",
+    "corpora/*.*",
+    "studies/*.yaml",
+    "docs/*.md",
+    "examples/*.py",
+]
 
 
 class BundleHook(BuildHookInterface):

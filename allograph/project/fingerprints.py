@@ -11,7 +11,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from allograph.bundle import bundle_root
 from allograph.core.console import say
@@ -23,8 +23,16 @@ from allograph.core.stages import FINGERPRINTS, STAGES, Paths, Stage
 from allograph.core.storage import digest, file_digest, plain, read_json, write_json
 from allograph.corpus.inputs import corpus_inputs
 from allograph.corpus.sources import sources_of
-from allograph.project.contents import MOST_RECORDINGS_HASHED, Files, Part, by_kind, files_at, parts_of
-from allograph.project.listed import listed_files
+from allograph.project.contents import (
+    MOST_RECORDINGS_HASHED,
+    Contents,
+    Files,
+    by_kind,
+    files_at,
+    first_noted,
+    listed_files,
+    parts_of,
+)
 from allograph.settings.params import Params
 from allograph.settings.section import Section
 
@@ -35,10 +43,10 @@ _MODEL_CODE = ("inference", "models", "decoding")
 
 INSTALLED = "the installed allograph"
 
-Parts = dict[str, Part]
+Parts = dict[str, Contents]
 """By label. One with no files stands for something that ought to be there, and perhaps is on another machine."""
 
-_NO_FILES = Part.of({})
+_NO_FILES = Contents.of({})
 _ABSENT = {"text": _NO_FILES, "audio": _NO_FILES}
 
 
@@ -98,7 +106,6 @@ class Fingerprints:
         self._parts: dict[str, Parts] = {}
 
     def write(self, stage: Stage, params: Params, file: Path) -> None:
-        """What is absent here keeps the digest that `file` records, so that a clone without it reruns nothing."""
         recorded = {}
         with suppress(UserError):
             recorded = read_json(file, version=1)
@@ -107,31 +114,40 @@ class Fingerprints:
         named = named_paths(params)
         content: dict[str, object] = {}
         for setting in (setting for setting in stage.path_settings if setting in named):
-            value = _value(params.model_dump(), setting)
-            found = self._of_paths(named[setting]) | (self._of_lists(params) if setting == "corpus" else {})
-            parts = {label: part for label, part in found.items() if part.files}
-            before = recorded.get(setting, {})
-            absent = before["parts"].keys() - parts.keys() if before.get("value") == digest(value) else set()
-            if named[setting][0].exists():
-                # What the card no longer lists, or a folder no longer holds, is gone and not absent.
-                absent &= found.keys()
-            if absent:
-                say(f"Files of {setting} ({value}) are not on this machine, so their recorded fingerprint stands.")
-                parts |= {label: Part(**before["parts"][label]) for label in absent}
-            if parts:
-                content[setting] = Recorded(value=digest(value), parts=dict(sorted(parts.items())))
+            if (entry := self._of_setting(setting, named[setting], params, recorded.get(setting, {})))["parts"]:
+                content[setting] = entry
         if stage.name == "download" and (frozen := corpus_inputs(params.corpus, params.lang, params.data).frozen):
             content["data.frozen"] = Recorded(value=digest(params.data.frozen), parts=self._of_paths([frozen]))
-        content["code"] = _code_digests(stage_code(stage, params))
+        code = content["code"] = _code_digests(stage_code(stage, params))
         if plugin and stage.name == "report":
             # The plugin whole and its files by name, so that a review can say what changed.
-            own = {_shown(file, plugin.path, params.plugin.path or ""): file_digest(file) for file in plugin.files()}
-            content["code"] = _code_digests(stage_code(stage, params)) | own
+            code |= {_shown(own, plugin.path, params.plugin.path or ""): file_digest(own) for own in plugin.files()}
             content["plugin"] = Recorded(value=digest(params.plugin.model_dump()), parts={})
         elif plugin and (key := plugin.key(*stage.hooks)):
             content["plugin"] = Recorded(value=key, parts={})
         if plain(content) != recorded or not file.is_file():
             write_json(file, content, version=1)
+
+    def _of_setting(self, setting: str, paths: list[Path], params: Params, before: Mapping[str, Any]) -> Recorded:
+        """What this clone has never had keeps its digest from `before`, so that a colleague reruns nothing.
+
+        What it has had and lost was deleted, perhaps because a speaker withdrew, and must not stay in use.
+        """
+        value = _value(params.model_dump(), setting)
+        found = self._of_paths(paths) | (self._of_lists(params) if setting == "corpus" else {})
+        parts = {label: part for label, part in found.items() if part.files}
+        for label in parts:
+            first_noted(digest(value, label), "here")
+        absent = before["parts"].keys() - parts.keys() if before.get("value") == digest(value) else set()
+        if paths[0].exists():
+            # What the card no longer lists, or a folder no longer holds, is gone and not absent.
+            absent &= found.keys()
+        if any(first_noted(digest(value, label)) for label in absent):
+            say(f"Files of {setting} ({value}) that were here before are gone, so what was made from them is outdated.")
+        elif absent:
+            say(f"Files of {setting} ({value}) have never been in this clone, so their recorded fingerprint stands.")
+            parts |= {label: Contents(**before["parts"][label]) for label in absent}
+        return Recorded(value=digest(value), parts=dict(sorted(parts.items())))
 
     def _of_paths(self, paths: list[Path]) -> Parts:
         parts: Parts = {}
@@ -198,11 +214,11 @@ def changed_in_git(
                 names = {f"file{Path(path).suffix}": path}
             visible = [name for name in names if not any(part.startswith((".", "~$")) for part in name.split("/"))]
             for kind, chosen in by_kind(visible).items():
-                part = Part(**recorded[setting]["parts"].get(f"path 0, {kind}", plain(_NO_FILES)))
+                part = Contents(**recorded[setting]["parts"].get(f"path 0, {kind}", plain(_NO_FILES)))
                 if part.files <= len(chosen) <= MOST_RECORDINGS_HASHED:
                     contents = ((name, read(names[name]) or b"") for name in chosen)
                     digests = {name: _digest_of(content) for name, content in contents}
-                    if all(digests.values()) and Part.of(digests) != part:
+                    if all(digests.values()) and Contents.of(digests) != part:
                         yield path
 
 

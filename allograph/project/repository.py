@@ -171,7 +171,7 @@ def repository_files(folder: Path = Path()) -> dict[str, bytes]:
     def read(name: str) -> str:
         return (root / name).read_text(encoding="utf-8")
 
-    patterns = ["corpora/*.*", "studies/*.yaml", "docs/*.md", "stages/__init__.py", ".dvcignore", ".gitattributes"]
+    patterns = ["corpora/*.*", "studies/*.yaml", "docs/*.md", "examples/*.py", "stages/__init__.py", *_RULES]
     copied = [path.relative_to(root).as_posix() for pattern in patterns for path in sorted(root.glob(pattern))]
     files = {name: read(name) for name in copied if name not in _OWN_PAGES}
     for script in sorted((root / "stages").glob("[a-z]*.py")):

@@ -145,6 +145,17 @@ def test_a_model_that_cannot_be_had_says_why(model, variables, message, hub, tmp
     assert "Traceback" not in output
 
 
+def test_a_pipeline_stays_on_the_commit_that_a_branch_first_had(pretrained, tmp_path, monkeypatch):
+    heads = [shutil.copytree(pretrained("hubert"), tmp_path / (digit * 40)) for digit in "12"]
+
+    def download(name, revision, *_):
+        return heads.pop(0) if revision == "main" else tmp_path / revision
+
+    monkeypatch.setattr("allograph.models.pretrained.finding.download", download)
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    assert [find_pretrained("lab/moving@main", TrainSettings()).revision for _ in range(2)] == ["1" * 40] * 2
+
+
 def test_a_local_folders_revision_follows_its_files(pretrained, tmp_path):
     folder = shutil.copytree(pretrained("hubert"), tmp_path / "copy")
     revisions = [find_pretrained(str(place), TrainSettings()).revision for place in (pretrained("hubert"), folder)]

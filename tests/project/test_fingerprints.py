@@ -124,15 +124,30 @@ def test_what_was_deleted_or_is_no_longer_listed_does_not_count_as_absent(capsys
     assert "recorded fingerprint" not in capsys.readouterr().err
 
 
-def test_no_file_is_read_twice_and_a_huge_corpus_is_known_by_its_sizes(monkeypatch):
-    corpus, _ = corpus_of("link")
+@pytest.mark.parametrize("deleted", ["recordings/second", "recordings/second/b.wav", "recordings/all.yaml"])
+def test_a_source_that_is_deleted_from_this_clone_does_not_stay_in_use(deleted, capsys):
+    for name in ("first/a.wav", "first/a.txt", "second/b.wav", "second/b.txt"):
+        put(f"recordings/{name}")
+    card = str(put("recordings/all.yaml", "sources:\n  - path: first\n  - path: second\n"))
+    before = watch(corpus=card)
+    Path(deleted).rename("aside")
+    assert watch(corpus=card)["download"] != before["download"]
+    assert "recorded fingerprint" not in capsys.readouterr().err
+    Path("aside").rename(deleted)
+    assert watch(corpus=card) == before
+
+
+def test_of_a_huge_corpus_only_edited_recordings_are_read_and_no_file_twice(monkeypatch):
+    corpus, (_, edited, _) = corpus_of("link")
     read, real = [], contents.file_digest
     monkeypatch.setattr(contents, "file_digest", lambda path: read.append(path.name) or real(path))
     monkeypatch.setattr(contents, "MOST_RECORDINGS_HASHED", 1)
-    before = watch(corpus=corpus)
-    put("recordings/tapes/a.wav", "longer")
-    assert watch(corpus=corpus) != before
-    assert sorted(read) == ["manifest.tsv"]
+    before, status = watch(corpus=corpus), edited.stat()
+    assert watch(corpus=corpus) == before
+    put(edited, "same")
+    os.utime(edited, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert watch(corpus=corpus) == watch(corpus=corpus) != before
+    assert read == ["manifest.tsv", "a.wav"]
 
 
 def test_a_temporary_experiment_finds_what_git_does_not_hold(repository, monkeypatch):

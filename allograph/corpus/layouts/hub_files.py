@@ -13,6 +13,7 @@ from typing import IO
 
 from allograph.core import cache
 from allograph.core.console import say
+from allograph.core.places import record_commit, recorded_commit
 from allograph.core.storage import digest, replacing, write_bytes
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.hub_errors import plain_hub_errors
@@ -58,8 +59,10 @@ class Repository:
         from huggingface_hub import HfApi, HfFileSystem
 
         self.title, self.name, self.place = card.hub or "", f"hf://datasets/{card.hub}", place
+        revision = recorded_commit(self.name, card.revision) or card.revision
         with plain_hub_errors(place):
-            about = HfApi(endpoint=datasets.config.HF_ENDPOINT).dataset_info(self.title, revision=card.revision)
+            about = HfApi(endpoint=datasets.config.HF_ENDPOINT).dataset_info(self.title, revision=revision)
+        record_commit(self.name, card.revision, about.sha or "")
         # A gated set is open only to those who have accepted its terms.
         self.commit, self.is_public = about.sha, not (about.private or about.gated)
         self.root = f"{self.name}@{self.commit}/"

@@ -10,7 +10,7 @@ from typing import Any
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.core.places import locate
+from allograph.core.places import locate, record_commit, recorded_commit
 from allograph.core.storage import digest, file_digest, read_json
 from allograph.models.folder import is_probe
 from allograph.models.pretrained import omnilingual
@@ -206,9 +206,11 @@ def _locate(source: str, setting: str, weights: bool, revision: str | None = Non
         return bool(described and (_weights(found) or not weights))
 
     choices = [_SMALL_FILES + patterns for patterns in _WEIGHT_FILES] if weights else [_SMALL_FILES]
-    found = download(name, revision or asked or PINNED.get(name), f'{setting} "{name}"', choices, complete)
+    branch = revision or asked or PINNED.get(name)
+    found = download(name, recorded_commit(name, branch) or branch, f'{setting} "{name}"', choices, complete)
     if weights and not _weights(found):
         raise UserError(f"{place} has no PyTorch weights. Name a transformers model.")
+    record_commit(name, branch, found.name)
     return found, name, found.name
 
 

@@ -186,6 +186,14 @@ def test_a_card_maps_language_and_splits_and_the_revision_is_recorded(publish, t
     assert_each_clip_has_its_own_audio(corpus, tmp_path / "out")
 
 
+def test_a_pipeline_stays_on_the_commit_that_it_first_read(hub, publish, tmp_path, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    card = publish(repository(), "revision: main")
+    first = opened(card, "cs").texts
+    hub.unavailable = "/main"
+    assert opened(card, "cs").texts == first
+
+
 def test_a_budget_downloads_a_fraction_and_still_samples_many_speakers(hub, publish):
     files = repository(splits=[("train", range(400)), ("validation", [400]), ("test", [401])])
     card = publish(files)

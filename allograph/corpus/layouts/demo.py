@@ -4,7 +4,7 @@ import itertools
 import random
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import regex
@@ -36,26 +36,38 @@ _NOTE = (
 
 
 def read(_path: Path, request: Request) -> Listing:
-    voice = voice_for(request.lang)
-    words = _spoken_words(request.lang, voice) if voice else {}
+    variants = {split: itertools.cycle(names) for split, names in _VOICES.items()}
+    splits = {name: split for split, names in _VOICES.items() for name in names}
+    turns = (next(variants[split]) for split in itertools.cycle(_TURNS))
+    spoken, pool = spoken_sentences(request.lang, turns, request.scratch, _SECONDS)
+    store = AudioFolder(request.scratch)
+    rows = [Row("demo", None, store, file, text, f"espeak-{name}", splits[name]) for file, text, name in spoken]
+    return Listing(rows, [_NOTE.format(pool)], synthetic=True)
+
+
+def spoken_sentences(
+    lang: str, variants: Iterable[str], folder: Path, seconds: float
+) -> tuple[list[tuple[str, str, str]], int]:
+    """Have these variants of espeak's voice speak in turn. Gives each file, text and variant, and the pool's size."""
+    voice = voice_for(lang)
+    words = _spoken_words(lang, voice) if voice else {}
     if len(words) < _FEWEST_WORDS:
         lack = "espeak can read too few of the words that CLDR has for it" if voice else "espeak has no voice for it"
         raise UserError(
-            f'The demo corpus cannot be made for lang "{request.lang}": {lack}. Use your own recordings '
+            f'The demo corpus cannot be made for lang "{lang}": {lack}. Use your own recordings '
             "(-S corpus=PATH; see docs/own-recordings.md), or a language such as en, de, ko or ru."
         )
     generator = random.Random(0)
-    store = AudioFolder(request.scratch)
-    variants = {split: itertools.cycle(names) for split, names in _VOICES.items()}
-    rows, utterances = [], []
-    for number, split, sentence in zip(range(_MOST_CLIPS), itertools.cycle(_TURNS), _sentences(list(words), generator)):
-        variant, file = next(variants[split]), f"demo-{number:03}.wav"
+    clips, utterances = [], []
+    for number, variant, sentence in zip(
+        range(_MOST_CLIPS), variants, _sentences(list(words), generator), strict=False
+    ):
+        file = f"demo-{number:03}.wav"
         spoken = " ".join(words[word] for word in sentence)
         rate, pitch = generator.randint(145, 185), generator.randint(35, 65)
         utterances.append(Utterance(file, spoken, f"{voice}+{variant}", rate, pitch))
-        rows.append(Row("demo", None, store, file, " ".join(sentence), f"espeak-{variant}", split))
-    count = synthesise(utterances, request.scratch, _SECONDS)
-    return Listing(rows[:count], [_NOTE.format(len(words))], synthetic=True)
+        clips.append((file, " ".join(sentence), variant))
+    return clips[: synthesise(utterances, folder, seconds)], len(words)
 
 
 def _sentences(words: list[str], generator: random.Random) -> Iterator[list[str]]:

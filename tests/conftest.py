@@ -6,6 +6,7 @@ import pytest
 
 from allograph.core import plugin
 from allograph.core.console import quiet_libraries
+from benchmarks.chromium import find_chromium, launched
 from benchmarks.corpora import SPEECH
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
@@ -34,6 +35,15 @@ def speech():
     if not SPEECH.is_dir():
         pytest.skip("needs real speech: set ALLOGRAPH_SPEECH")
     return SPEECH
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session, since Playwright keeps an event loop running in this thread while it is open."""
+    if not find_chromium():
+        pytest.skip("needs Chromium on PATH")
+    with launched() as chromium:
+        yield chromium
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,9 @@ import pytest
 import soundfile
 
 from allograph.reporting import page as html_page
-from tests.reporting.chromium import find_chromium, open_tab
 from tests.reporting.runs import predictions, write_report
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_chromium(), reason="needs Chromium on PATH")]
+pytestmark = pytest.mark.slow
 
 MARKUP = '</span><script>document.title = "ran"</script><img src=x>'
 ARABIC = "سلام one two عليكم"
@@ -21,9 +20,8 @@ PAIRS = [
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with open_tab(tmp_path_factory.mktemp("profile")) as tab:
-        yield tab
+def window(browser):
+    return browser.new_page(viewport={"width": 400, "height": 900})
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +36,9 @@ def page(tmp_path_factory):
 
 
 @pytest.fixture
-def tab(browser, page):
-    browser.open(page, width=400)
-    return browser
+def tab(window, page):
+    window.goto(page.as_uri())
+    return window
 
 
 def choose(tab, control, value):
@@ -72,7 +70,9 @@ def every(tab, selector, function):
 
 
 def test_the_page_needs_no_other_file(tab):
-    requests = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
+    requests = []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.reload()
     assert len([url for url in requests if not url.startswith("data:")]) == 1
     assert every(tab, "img", "image => image.naturalWidth > 0") == [True] * 3
 
@@ -138,14 +138,14 @@ def test_a_listed_clip_plays_its_own_audio(tab):
     assert play(tab, 0) == [pytest.approx(0.67, abs=0.005), "data"]
 
 
-def test_past_its_limits_the_page_grows_no_more_and_plays_from_the_corpus(browser, tmp_path, monkeypatch):
+def test_past_its_limits_the_page_grows_no_more_and_plays_from_the_corpus(window, tmp_path, monkeypatch):
     monkeypatch.setattr(html_page, "AUDIO_BYTES", 5000)
     monkeypatch.setattr(html_page, "TEXT_BYTES", 5000)
     (tmp_path / "data/corpus").mkdir(parents=True)
     soundfile.write(tmp_path / "data/corpus/a #1.wav", np.zeros(1600), 16000)
     reports = write_report(tmp_path, predictions([("some words", "sum")] * 200, path="a #1.wav"))
-    browser.open(reports / "report.html")
-    assert browser.evaluate("[...document.querySelectorAll('audio[src]')].length") < 9
-    assert browser.evaluate("document.getElementById('clip-data').textContent.length") < 6000
-    assert "clips with the highest CER, of 200" in browser.evaluate("document.body.textContent")
-    assert play(browser, 3) == [pytest.approx(0.1), "file"]
+    window.goto((reports / "report.html").as_uri())
+    assert window.evaluate("[...document.querySelectorAll('audio[src]')].length") < 9
+    assert window.evaluate("document.getElementById('clip-data').textContent.length") < 6000
+    assert "clips with the highest CER, of 200" in window.evaluate("document.body.textContent")
+    assert play(window, 3) == [pytest.approx(0.1), "file"]

@@ -11,13 +11,13 @@ import time
 from itertools import islice
 from pathlib import Path
 
+from allograph.corpus.clips import Clip
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import UNIT_ORDER, build_language_model
 from allograph.decoding.lm_text import ExtraText, extra_text
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
-from allograph.text.references import Reference
 
 
 def report(what: str) -> None:
@@ -32,7 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
     params = Params(lang=arguments.lang, train=TrainSettings(lm_text=str(arguments.file)))
     held_out = [f"held-out sentence {number} " * (1 + number % 50) for number in range(1000)]
-    extra = extra_text(params, [Reference(text, "test", text, text) for text in held_out])
+    extra = extra_text(params, [Clip(text, "test", text, native=text) for text in held_out])
     if not isinstance(extra, ExtraText):
         parser.error("Name a file of sentences.")
     report(f"Read and checked {arguments.file.stat().st_size / 1e6:.0f} MB")

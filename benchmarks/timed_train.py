@@ -14,18 +14,16 @@ if __name__ == "__main__":
     quiet_libraries()
     import torch
 
-    from allograph.models.feature_cache import FeatureCache
+    from allograph.training.loader import Loader
     from allograph.training.loop import Loop
 
     timings: dict[str, Any] = {"step_seconds": 0.0, "feature_seconds": 0.0, "validations": []}
 
-    def timed(function: Callable[..., Any], *totals: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
+    def timed(function: Callable[..., None], total: str, sign: int = 1) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
             started = time.perf_counter()
-            result = function(*arguments, **options)
-            for total in totals:
-                timings[total] += time.perf_counter() - started
-            return result
+            function(*arguments)
+            timings[total] += sign * (time.perf_counter() - started)
 
         return call
 
@@ -33,9 +31,9 @@ if __name__ == "__main__":
         real(loop)
         timings["validations"].append({"at": time.time(), "cer": loop.progress.curve[-1]["valid_cer"]})
 
-    # Computing features is part of training's cost on both sides, although ours is done once.
-    FeatureCache.fill = timed(FeatureCache.fill, "step_seconds", "feature_seconds")
-    Loop._step, Loop._record = timed(Loop._step, "step_seconds"), record
+    # Reading and encoding are part of training's cost on both sides. Validating and saving are not.
+    Loop._train, Loader._encode = timed(Loop._train, "step_seconds"), timed(Loader._encode, "feature_seconds")
+    Loop._record, Loop._save = timed(record, "step_seconds", -1), timed(Loop._save, "step_seconds", -1)
     run_stage(main)
     timings["gpu_gb"] = torch.cuda.max_memory_allocated() / 1e9
     Path("timings.json").write_text(json.dumps(timings), encoding="utf-8")

@@ -1,13 +1,11 @@
 """Train the model through Accelerate, and keep the one that does best on the validation split."""
 
-from allograph.audio.prepared import PreparedAudio
 from allograph.core.storage import read_json, write_text
 from allograph.corpus.clips import open_clips
 from allograph.models.card import current_commit, model_card
 from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.models.log import write_training
 from allograph.settings.run import Run, run_stage
-from allograph.text.references import read_references
 from allograph.text.vocabulary import Vocabulary
 
 
@@ -20,17 +18,13 @@ def main(run: Run) -> None:
     from allograph.training.trainer import train
 
     params, paths = run.params, run.paths
-    audio, references, vocabulary = (
-        PreparedAudio(paths.audio),
-        read_references(paths.text),
-        Vocabulary.load(paths.vocab),
-    )
+    vocabulary = Vocabulary.load(paths.vocab)
     corpus = read_json(paths.corpus / "summary.json", version=1)
     clips = open_clips(paths, params.lang)
     with (
         resource_errors(),
         started() as processes,
-        train(params, audio, references, vocabulary, processes, clips) as trained,
+        train(params, clips, vocabulary, processes) as trained,
     ):
         if processes.is_main:
             save_model(trained.model, paths.model)

@@ -3,13 +3,14 @@
 An entry is a folder, `ROOT/KIND/KEY`. Its mark is a folder inside it, which holds a file for each process that uses it.
 """
 
+import ast
 import atexit
 import math
 import os
 import shutil
 import socket
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -28,6 +29,8 @@ IDLE_DAYS = 14
 DEFAULT_LIMIT_GB = 20
 
 _DAY = 86400
+# Checkpoints and the model still have to fit.
+_DISK_LEFT_FREE = 2e9
 # A process on another machine cannot be asked whether it lives. One that ends well takes its file away.
 _OTHER_MACHINE_DAYS = 7
 
@@ -53,6 +56,22 @@ def code_digest(*modules: str) -> str:
         with suppress(metadata.PackageNotFoundError):
             versions[library] = metadata.version(library)
     return digest(sorted(map(file_digest, reached.files)), versions)
+
+
+@cache
+def definitions_digest(names: tuple[str, ...], libraries: tuple[str, ...]) -> str:
+    """Changes with the code of these modules or `module:Class.method`s alone, and not with their comments."""
+    sources = []
+    for name in names:
+        module, _, definition = name.partition(":")
+        node: Any = ast.parse(files_of(module)[0].read_bytes())
+        for part in filter(None, definition.split(".")):
+            (node,) = (inner for inner in node.body if getattr(inner, "name", None) == part)
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Expr) and isinstance(inner.value, ast.Constant):
+                inner.value.value = ""
+        sources.append(ast.unparse(node))
+    return digest(sources, [metadata.version(library) for library in libraries])
 
 
 def entry(kind: str, key: str) -> Path:
@@ -129,7 +148,7 @@ def remove_idle(kind: str) -> None:
 
 
 def size_limit() -> float:
-    """In bytes, for each kind that is trimmed."""
+    """In bytes, for each kind that has a limit."""
     text = os.environ.get("ALLOGRAPH_CACHE_GB") or str(DEFAULT_LIMIT_GB)
     try:
         gigabytes = float(text)
@@ -140,36 +159,40 @@ def size_limit() -> float:
     return gigabytes * 1e9
 
 
-def trim(kind: str, keep: Iterable[Path] = ()) -> None:
-    """Record that the files in `keep` are in use, then evict the least recently used down to the size limit.
+def room(kind: str) -> float:
+    """The bytes that may still be written. It is negative where the kind is over its limit."""
+    used = sum(map(size_of, entries(kind)))
+    return min(size_limit() - used, shutil.disk_usage(cache_root()).free - _DISK_LEFT_FREE)
 
-    An entry that no running process uses goes whole. One in use loses only the `*.features` files that none of
-    its users has written or kept, so a run that needs more than the limit gets it.
+
+def trim(kind: str) -> None:
+    """Evict down to the size limit."""
+    evict(kind, sum(map(size_of, entries(kind))) - size_limit(), lambda _: False)
+
+
+def evict(kind: str, size: float, needed: Callable[[Path], bool]) -> None:
+    """Delete about `size` bytes, the least recently used first.
+
+    An entry that no running process uses goes whole. One in use loses only the `*.features` files that are not
+    `needed`, and that none of its users has read or written.
     """
-    for path in keep:
-        with suppress(FileNotFoundError):
-            os.utime(path)
-    sizes = {folder: size_of(folder) for folder in entries(kind)}
-    excess = sum(sizes.values()) - size_limit()
-    if excess <= 0:
-        return
     candidates: list[_Evictable] = []
-    for folder, size in sizes.items():
+    for folder in entries(kind):
         if users := _users(folder):
             since = min(users.values())
-            candidates += [file for file in _files(folder, "*.features") if file.used < since]
+            candidates += [file for file in _files(folder, "*.features") if file.used < since and not needed(file.path)]
         else:
             with suppress(FileNotFoundError):
-                candidates.append(_Evictable((folder / MARK).stat().st_mtime, size, folder))
-    for used, size, path in sorted(candidates):
-        if excess <= 0:
+                candidates.append(_Evictable((folder / MARK).stat().st_mtime, size_of(folder), folder))
+    for used, freed, path in sorted(candidates):
+        if size <= 0:
             return
         with suppress(OSError):
-            if path in sizes:
-                excess -= size if remove(path) else 0
+            if path.is_dir():
+                size -= freed if remove(path) else 0
             elif path.stat().st_mtime == used:
                 path.unlink()
-                excess -= size
+                size -= freed
 
 
 def _is_marked(folder: Path) -> bool:

@@ -10,6 +10,7 @@ import regex
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
+from allograph.corpus.clips import Clip
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.arpa import END, START, Arpa
 from allograph.decoding.beam_search import BeamSearch
@@ -17,7 +18,6 @@ from allograph.decoding.kneser_ney import estimate
 from allograph.decoding.language_model import LanguageModel, Part, packed
 from allograph.decoding.lm_text import REMEMBERED_WORDS, ArpaFile, ExtraText, training_sentences
 from allograph.decoding.ngram import ABSENT, NgramModel
-from allograph.text.references import Reference
 
 Segment = Callable[[str], Sequence[str]]
 
@@ -35,19 +35,18 @@ _SPECIAL = regex.compile(r"<.+>|\[.+\]")
 def build_search(
     alphabet: Alphabet,
     segment: Segment,
-    references: Iterable[Reference],
+    clips: Sequence[Clip],
     lang: str,
     extra: ExtraText | ArpaFile | None = None,
 ) -> BeamSearch:
     """With a language model for each language that has training transcripts. `extra` is in `lang`, the run's own."""
-    references = list(references)
 
     def model(of: str) -> LanguageModel:
-        sentences = training_sentences(references, of, lang)
+        sentences = training_sentences(clips, of)
         own_extra = extra if of == lang else None
         return build_language_model(alphabet, segment, sentences, UNIT_ORDER, own_extra, words=True)
 
-    langs = {reference.lang or lang for reference in references if reference.role is Role.FIT}
+    langs = {clip.lang for clip in clips if clip.role is Role.TRAIN}
     others = {other: model(other) for other in sorted(langs - {lang})}
     return BeamSearch(alphabet, model(lang), WEIGHT, BONUS, BEAMS, others)
 

@@ -2,7 +2,7 @@
 
 import io
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,9 +15,9 @@ from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
 from allograph.core.textfiles import read_lines
+from allograph.corpus.clips import Clip
 from allograph.decoding.arpa import Arpa, is_arpa, read_arpa
 from allograph.settings.params import Params
-from allograph.text.references import Reference
 from allograph.text.spelling import Spelling
 
 # A shorter sentence turns up inside other text by chance, so it counts only as a whole line.
@@ -55,15 +55,14 @@ class ArpaFile:
     """Normalises and converts one of its words."""
 
 
-def training_sentences(references: Iterable[Reference], lang: str, run_lang: str) -> list[str]:
+def training_sentences(clips: Sequence[Clip], lang: str) -> list[str]:
     """One language's training transcripts, but for those that equal a held-out sentence."""
-    references = list(references)
-    held_out = {_letters(reference.native) for reference in references if reference.role.held_out}
-    own = (r for r in references if r.role is Role.FIT and r.text and (r.lang or run_lang) == lang)
-    return [reference.text for reference in own if _letters(reference.native) not in held_out]
+    held_out = {_letters(clip.native) for clip in clips if clip.role.held_out}
+    own = (clip for clip in clips if clip.role is Role.TRAIN and clip.reference and clip.lang == lang)
+    return [clip.reference for clip in own if _letters(clip.native) not in held_out]
 
 
-def extra_text(params: Params, references: Iterable[Reference]) -> ExtraText | ArpaFile | None:
+def extra_text(params: Params, clips: Iterable[Clip]) -> ExtraText | ArpaFile | None:
     """What `train.lm_text` names, in the run's language. Says what is left out."""
     named, setting = params.train.lm_text, "train.lm_text"
     if named is None:
@@ -80,7 +79,7 @@ def extra_text(params: Params, references: Iterable[Reference]) -> ExtraText | A
             "If its text had any of valid or test, the scores that use it are too good."
         )
         return ArpaFile(path, read_arpa(path), Spelling(params.lang, params.script, params.text))
-    text = _read_text(path, params, [reference.native for reference in references if reference.role.held_out])
+    text = _read_text(path, params, [clip.native for clip in clips if clip.role.held_out])
     if text.left_out:
         shown = ", ".join(map(str, text.left_out[:5])) + (", ..." if len(text.left_out) > 5 else "")
         say(

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from allograph.audio.files import SAMPLE_RATE
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Decoder, Greedy, Output, ctc_log_probs
-from allograph.models.devices.hardware import autocast, map_on_cores
+from allograph.models.devices.hardware import autocast, map_on_cores, sent
 from allograph.models.interface import Batch, Inputs, SpeechModel, collate
 from allograph.settings.evaluate import EvaluateSettings
 
@@ -48,8 +49,15 @@ class CtcOutputModel(SpeechModel):
     def labels(self, text: str) -> list[int]:
         return self.alphabet.encode(self.segment(text))
 
-    def refusal(self, frames: int, labels: Sequence[int]) -> str | None:
-        return "more labels than frames" if frames_needed(labels) > self.output_lengths(torch.tensor(frames)) else None
+    def refusal(self, samples: int, labels: Sequence[int]) -> str | None:
+        return "more labels than frames" if frames_needed(labels) > self._least_frames(samples) else None
+
+    def surely_takes(self, samples: int, text: str) -> bool:
+        return 2 * len(text) + 1 <= self._least_frames(samples)
+
+    def _least_frames(self, samples: int) -> int:
+        """A front end loses at most two frames at a clip's end."""
+        return max(1, samples // round(self.frame_seconds * SAMPLE_RATE) - 2)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.ctc_loss(self.logits(batch).float().log_softmax(-1), batch)
@@ -110,10 +118,10 @@ class CtcOutputModel(SpeechModel):
             log_probs = log_probs.cpu()
         losses = functional.ctc_loss(
             log_probs.transpose(0, 1),
-            batch.labels.to(log_probs.device),
+            sent(batch.labels, log_probs.device),
             self.output_lengths(batch.lengths),
             batch.label_lengths,
             blank=self.alphabet.blank,
             reduction="none",
         )
-        return (losses * (batch.label_lengths > 0).to(losses.device)).sum().to(device)
+        return (losses * sent(batch.label_lengths > 0, losses.device)).sum().to(device)

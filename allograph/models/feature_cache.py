@@ -1,114 +1,144 @@
-"""Each clip's model inputs, computed once and kept on disk, so that corpus size does not bound memory."""
+"""Each clip's model inputs, kept on disk while there is room and computed again where there is none.
 
+One file holds one clip, and is put in place by a rename: no lock is needed, and a kill loses one clip at most.
+"""
+
+import contextlib
+import os
+import threading
+import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import Tensor
 
-from allograph.audio.augmentation import CLEAN, Augmenter, View
-from allograph.audio.prepared import PreparedAudio, waveform_digest
+from allograph.audio.prepared import waveform_digest
 from allograph.core import cache as disk_cache
-from allograph.core.console import progress
+from allograph.core.console import say
 from allograph.core.storage import digest, replacing
-from allograph.models.devices.hardware import map_on_cores
 from allograph.models.interface import Inputs, SpeechModel
 
-CLIPS_AT_ONCE_OFF_CPU = 16
+KIND = "features"
+FORMAT = 2
+_LIBRARIES = ("numpy", "onnxruntime", "torch", "transformers")
 _CHECKSUM_BYTES = 4
-
-
-@cache
-def inference_code() -> str:
-    """Names the code that turns audio into features."""
-    return disk_cache.code_digest("allograph.models.feature_cache", "allograph.models.building")
+_SECONDS_BETWEEN_LOOKS = 300
 
 
 def cached_inputs(model: SpeechModel, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
-    folder = _folder(model)
-    paths = [folder and _path(folder, waveform_digest(waveform)) for waveform in waveforms]
-    return _through_cache(model, paths, waveforms.__getitem__)
+    """For inference, which adds to the cache only while it has room, and so never evicts what training needs."""
+    features = FeatureCache(model)
+    if not features.folder:
+        return model.batch_inputs(waveforms)
+    return features.inputs([waveform_digest(waveform) for waveform in waveforms], waveforms)
 
 
 class FeatureCache:
-    """One file per clip, each put in place by a rename: no lock is needed, and a kill loses one clip at most."""
+    def __init__(self, model: SpeechModel, training_on: Container[str] | None = None) -> None:
+        """`training_on` has the names of the features that a training needs.
 
-    def __init__(self, model: SpeechModel, audio: PreparedAudio, augment: Augmenter | None = None) -> None:
-        self.model, self.audio, self.augment = model, audio, augment or Augmenter()
-        self.folder = _folder(model)
+        A training stores no padding, and makes room by evicting what belongs to other clips or models.
+        """
+        self.model, self.training_on = model, training_on
+        self.folder = None
+        if model.inputs_key:
+            code = disk_cache.definitions_digest(model.inputs_code, _LIBRARIES)
+            self.folder = disk_cache.entry(KIND, digest(FORMAT, model.inputs_key, code))
+        self._below = FeatureCache(model.below, training_on) if model.below else None
 
-    def fill(self, clips: Sequence[tuple[int, View]], what: str = "Encoding") -> int:
-        """Compute what is missing of these views of these clips, and return how many that was."""
-        missing = [clip for clip in clips if (path := self._path(*clip)) and not path.exists()]
-        if missing:
-            missing.sort(key=lambda clip: -self.audio.samples[clip[0]])
-            size = 1 if self.model.device.type == "cpu" else CLIPS_AT_ONCE_OFF_CPU
-            batches = [missing[at : at + size] for at in range(0, len(missing), size)]
-            # The first one loads the encoder, and fails at once if the longest clips do not fit in memory.
-            self._inputs(batches[0])
-            done = map_on_cores(lambda batch: len(self._inputs(batch)), batches[1:], self.model.device)
-            for _ in progress(done, what, len(batches) - 1, "clip" if size == 1 else "batch"):
-                pass
-        disk_cache.trim("features", [path for clip in clips if (path := self._path(*clip))])
-        return len(missing)
+    def inputs(self, names: Sequence[str], waveforms: Sequence[np.ndarray]) -> list[Inputs]:
+        found = [self.lookup(name) for name in names]
+        missing = [place for place, stored in enumerate(found) if stored is None]
+        made = iter(self.encode([names[place] for place in missing], [waveforms[place] for place in missing]))
+        return [stored or next(made) for stored in found]
 
-    def inputs(self, index: int, view: View = CLEAN) -> Inputs:
-        return self._inputs([(index, view)])[0]
+    def lookup(self, name: str) -> Inputs | None:
+        """A power failure can leave a file short, or of full length with zeros for its end."""
+        if not self.folder:
+            return None
+        try:
+            stored = (path := _path(self.folder, name)).read_bytes()
+            os.utime(path)
+            content = stored[:-_CHECKSUM_BYTES]
+            return Inputs(**load(content)) if stored[-_CHECKSUM_BYTES:] == _checksum(content) else None
+        except (OSError, SafetensorError):
+            return None
 
-    def get(self, index: int, view: View = CLEAN) -> Tensor:
-        """The frames alone, which is all that training takes."""
-        return self.inputs(index, view).frames
+    def encode(self, names: Sequence[str], waveforms: Sequence[np.ndarray]) -> list[Inputs]:
+        """Make the features of clips that `lookup` did not find, and keep those that there is room for."""
+        if not waveforms:
+            return []
+        if self._below:
+            made = self.model.inputs_from(self._below.inputs(names, waveforms))
+        elif self.folder and self.training_on is not None:
+            # Inference may have met a clip first, as it does each one that gets a pseudo-label.
+            known = [self.lookup(waveform_digest(waveform)) for waveform in waveforms]
+            new = [waveform for waveform, stored in zip(waveforms, known, strict=True) if stored is None]
+            computed = iter(self.model.batch_inputs(new) if new else ())
+            made = [Inputs((stored or next(computed)).frames) for stored in known]
+        else:
+            made = self.model.batch_inputs(waveforms)
+        if self.folder:
+            for name, inputs in zip(names, made, strict=True):
+                self._write(_path(self.folder, name), inputs)
+        return made
 
-    def _inputs(self, clips: Sequence[tuple[int, View]]) -> list[Inputs]:
-        def waveform(place: int) -> np.ndarray:
-            index, view = clips[place]
-            return self.augment(self.audio.waveform(index), view, self.audio.digests[index])
+    def _write(self, path: Path, inputs: Inputs) -> None:
+        parts = {name: part.contiguous() for name, part in inputs._asdict().items() if part is not None}
+        allowance = _allowance(disk_cache.cache_root(), disk_cache.size_limit())
+        if allowance.admits(sum(part.nbytes for part in parts.values()), self._needs if self.training_on else None):
+            content = save(parts)
+            # Nothing is lost if the disk has filled meanwhile.
+            with contextlib.suppress(OSError), replacing(path) as temporary:
+                temporary.write_bytes(content + _checksum(content))
 
-        return _through_cache(self.model, [self._path(*clip) for clip in clips], waveform)
-
-    def _path(self, index: int, view: View) -> Path | None:
-        return self.folder and _path(self.folder, self.audio.digests[index] + self.augment.suffix(view))
+    def _needs(self, path: Path) -> bool:
+        return path.stem in (self.training_on or ())
 
 
-def _folder(model: SpeechModel) -> Path | None:
-    return disk_cache.entry("features", digest(model.inputs_key, inference_code())) if model.inputs_key else None
+class _Allowance:
+    """The bytes that this process may write before it measures the cache again, which others may be filling too."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.left, self.lock = limit, 0.0, threading.Lock()
+        self.found_full: dict[bool, float] = {}
+        """When inference (false) and training (true) last found no room."""
+
+    def admits(self, size: int, needed: Callable[[Path], bool] | None) -> bool:
+        """With `needed`, other files are evicted to make room."""
+        training = needed is not None
+        with self.lock:
+            last = self.found_full.get(training)
+            if size > self.left and (last is None or time.monotonic() - last > _SECONDS_BETWEEN_LOOKS):
+                wanted, room = max(size, min(self.limit / 20, 2e9)), disk_cache.room(KIND)
+                if room < wanted and needed:
+                    disk_cache.evict(KIND, wanted - room, needed)
+                    room = disk_cache.room(KIND)
+                self.left = min(room, wanted)
+                if room < size:
+                    self.found_full[training] = time.monotonic()
+                if room < size and training and last is None:
+                    say(
+                        "The feature cache is full, so further clips are encoded at each epoch, to the same result. "
+                        f"It is faster with more free disk and a higher ALLOGRAPH_CACHE_GB (now {self.limit / 1e9:g})."
+                    )
+            if size > self.left:
+                return False
+            self.left -= size
+            return True
+
+
+@cache
+def _allowance(root: Path, limit: float) -> _Allowance:
+    return _Allowance(limit)
 
 
 def _path(folder: Path, name: str) -> Path:
     return folder / name[:2] / f"{name}.features"
-
-
-def _through_cache(
-    model: SpeechModel, paths: Sequence[Path | None], waveform: Callable[[int], np.ndarray]
-) -> list[Inputs]:
-    """`waveform` gives the audio for a place in `paths`."""
-    found = {place: stored for place, path in enumerate(paths) if path and (stored := _read(path))}
-    if missing := [place for place in range(len(paths)) if place not in found]:
-        for place, inputs in zip(missing, model.batch_inputs(list(map(waveform, missing))), strict=True):
-            found[place] = inputs
-            if path := paths[place]:
-                _write(path, inputs)
-    return [found[place] for place in range(len(paths))]
-
-
-def _write(path: Path, inputs: Inputs) -> None:
-    content = save({name: part.contiguous() for name, part in inputs._asdict().items() if part is not None})
-    with replacing(path) as temporary:
-        temporary.write_bytes(content + _checksum(content))
-
-
-def _read(path: Path) -> Inputs | None:
-    """A power failure can leave a file short, or of full length with zeros for its end."""
-    try:
-        stored = path.read_bytes()
-        content = stored[:-_CHECKSUM_BYTES]
-        return Inputs(**load(content)) if stored[-_CHECKSUM_BYTES:] == _checksum(content) else None
-    except (FileNotFoundError, SafetensorError):
-        return None
 
 
 def _checksum(content: bytes) -> bytes:

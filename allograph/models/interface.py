@@ -1,7 +1,7 @@
 """What training, evaluation and transcription may ask of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Decoder, Output
+from allograph.models.devices.hardware import sent
+from allograph.models.recipe import Recipe
 from allograph.settings.evaluate import EvaluateSettings
 
 
@@ -28,7 +30,7 @@ class Batch:
         self.langs = langs
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.inputs.to(device), self.lengths, self.labels, self.label_lengths, self.langs)
+        return Batch(sent(self.inputs, device), self.lengths, self.labels, self.label_lengths, self.langs)
 
 
 def collate(
@@ -57,11 +59,28 @@ class Inputs(NamedTuple):
     """The frames of silence after them, which only Whisper's decoder needs."""
 
 
+class Phase(NamedTuple):
+    """One run of the training loop."""
+
+    model: "SpeechModel"
+    """The model itself, or a part that shares its weights."""
+    recipe: Recipe
+    title: str | None = None
+
+
 class SpeechModel(nn.Module, ABC):
     """A model in two parts: a fixed one, `inputs`, whose results can be cached, and the one that is trained."""
 
     inputs_key: str | None = None
     """Names the function that `inputs` computes. None means that it is not worth caching."""
+    inputs_code: tuple[str, ...] = ("allograph.models.pretrained.loading",)
+    """The modules that it runs, or single definitions as `module:Class.method`. An edit elsewhere keeps the cache."""
+    inputs_on_host = True
+    """Whether `inputs` uses neither the device nor a random number, so that a loader's workers may call it."""
+    input_hop = 320
+    """Samples for each frame of `inputs`."""
+    keeps_decoder = False
+    """Whether it holds the published model's decoder beside its own output layer."""
     max_seconds: float = 60
     """Longer audio is cut at pauses before it is transcribed."""
     alphabet: Alphabet | None = None
@@ -76,6 +95,14 @@ class SpeechModel(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def below(self) -> "SpeechModel | None":
+        """A model whose inputs, which are cached too, `inputs_from` turns into this one's."""
+        return None
+
+    def inputs_from(self, below: Sequence[Inputs]) -> list[Inputs]:
+        return list(below)
+
     @abstractmethod
     def inputs(self, waveform: np.ndarray) -> Inputs:
         """One clip's features, on the host. Several threads may call this at once."""
@@ -88,12 +115,16 @@ class SpeechModel(nn.Module, ABC):
     def labels(self, text: str) -> list[int]: ...
 
     @abstractmethod
-    def refusal(self, frames: int, labels: Sequence[int]) -> str | None:
-        """Why a clip with inputs of this length and these labels cannot be trained on, if it cannot."""
+    def refusal(self, samples: int, labels: Sequence[int]) -> str | None:
+        """Why a clip of this length with these labels cannot be trained on, if it cannot."""
+
+    @abstractmethod
+    def surely_takes(self, samples: int, text: str) -> bool:
+        """A quick test that spares labelling most of a corpus. False leaves it to `refusal`."""
 
     @abstractmethod
     def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
-        """Set whatever starts from the training data's statistics. `inputs` is a sample of the clips."""
+        """Set whatever starts from the training data's statistics. All three are samples of it."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
@@ -117,11 +148,19 @@ class SpeechModel(nn.Module, ABC):
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
-    def use_languages(self, labels: Mapping[str, Iterable[int]]) -> None:
-        """The labels that each language's training text has, the model's own language first."""
+    def phases(self, recipe: Recipe, fresh: bool) -> Iterator[Phase]:
+        """Each is asked for when the one before has ended. `fresh` is false for a model that has been trained."""
+        yield Phase(self, recipe)
+
+    def use_texts(self, texts: Mapping[str, Sequence[str]]) -> None:
+        """Get ready to write each language's training text. The model's own language is first."""
+
+    def decoder_knows(self, lang: str) -> bool:
+        """Whether it keeps a published decoder that can write this language."""
+        return False
 
     def loop_guard(self, texts: Iterable[str]) -> int | None:
-        """For a decoder that can loop: the shortest run of tokens that it may be forbidden to repeat in such texts."""
+        """For a decoder that can loop: lengthen the run of tokens that it may not repeat until it can write these."""
         return None
 
     def use_padding(self, padding: str) -> None:

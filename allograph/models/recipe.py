@@ -91,7 +91,7 @@ class Task:
     device_bytes: float = math.inf
     """The memory of one accelerator."""
     sharded: bool = False
-    same_layers_each_step: bool = False
+    fixed_shapes: bool = False
     decoder_knows_language: bool = False
     unlabelled: bool = False
     continuing: bool = False
@@ -204,7 +204,7 @@ def resolve_recipe(settings: TrainSettings, pretrained: Pretrained, precision: s
     values |= {name: value for name, value in settings.model_dump().items() if name in names and value != "auto"}
     values |= {"method": method, "precision": precision}
     # A skipped adapter layer would leave twice the frames that CTC is told of.
-    if task.same_layers_each_step or config.get("add_adapter"):
+    if task.fixed_shapes or task.sharded or config.get("add_adapter"):
         values["layerdrop"] = 0.0
     recipe = Recipe(settings, task, _pass_seconds(settings, config, chosen, task), **values)
     _check(recipe, pretrained)

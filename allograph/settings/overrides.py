@@ -11,5 +11,5 @@ _PLAIN = re.compile(r"(?!(?:nan|inf|true|false|null)$)[a-z/_][a-z0-9/_.@-]*", re
 def override(key: str, value: str | int) -> str:
     """The argument of `-S` that gives `key` this very value. A shell needs it quoted once more."""
     if isinstance(value, str) and not _PLAIN.fullmatch(value):
-        value = QuotedString(value, Quote.double).with_quotes()
+        value = QuotedString(value.replace("${", r"\${"), Quote.double).with_quotes()
     return f"{key}={value}"

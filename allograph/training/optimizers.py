@@ -1,5 +1,6 @@
-"""Optimisers and the learning-rate schedule."""
+"""Optimisers and learning-rate schedules."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,9 @@ from torch.optim.adamw import adamw
 
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import Recipe
+
+# As in wav2vec 2.0's fine-tuning: the share of the run at the peak rate, and the share of that rate at the end.
+HELD_SHARE, FINAL_SHARE = 0.4, 0.05
 
 
 class Bf16AdamW(torch.optim.AdamW):
@@ -66,6 +70,14 @@ def state_bytes(recipe: Recipe) -> int:
     return 0 if recipe.settings.optimizer == "adafactor" else 4 if recipe.settings.optimizer_state == "bf16" else 8
 
 
-def linear_schedule(step: int, warmup: int, total: int) -> float:
-    """Warm-up, then decay: the share of the peak rate at a step, counted from 0. No step has a rate of zero."""
-    return (step + 1) / warmup if step < warmup else (total - step) / (total - warmup)
+def lr_share(schedule: str, step: int, warmup: int, total: int) -> float:
+    """The share of the peak rate at a step, counted from 0. No step has a rate of zero."""
+    if step < warmup:
+        return (step + 1) / warmup
+    decay_from = warmup + round(HELD_SHARE * total) if schedule == "three-stage" else warmup
+    if step <= decay_from or schedule == "constant":
+        return 1.0
+    done = (step - decay_from) / (total - decay_from)
+    if schedule == "cosine":
+        return (1 + math.cos(math.pi * done)) / 2
+    return FINAL_SHARE**done if schedule == "three-stage" else 1 - done

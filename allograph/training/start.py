@@ -63,7 +63,7 @@ def starting_point(
         on_cpu=device.type == "cpu",
         device_bytes=memory_of(device),
         sharded=is_sharded(),
-        same_layers_each_step=processes.is_xla or is_sharded(),
+        fixed_shapes=processes.fixed_shapes,
         unlabelled=unlabelled,
     )
     folder = locate(settings.start_from or params.model)

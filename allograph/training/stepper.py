@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
+from torch import Tensor
 
 from allograph.core.errors import UserError
 from allograph.core.storage import digest
@@ -16,13 +17,11 @@ from allograph.models.devices.faults import check_memory
 from allograph.models.devices.hardware import autocast, release_memory
 from allograph.models.devices.mps import PlainAttentionDropout
 from allograph.models.devices.processes import Processes, unsharded, use_cpu
-from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import Recipe
-from allograph.training.batching import Pick
-from allograph.training.feeding import Feeder
+from allograph.training.checkpoints import OptimizerState, Weights
+from allograph.training.loader import Share, Update
 from allograph.training.optimizers import build_optimizer, state_bytes
-from allograph.training.resume import OptimizerState, Weights
 from allograph.training.trackers import tracker_options
 
 
@@ -52,19 +51,15 @@ def build_accelerator(recipe: Recipe) -> Any:
 
 
 class Stepper:
-    def __init__(
-        self, features: FeatureCache, recipe: Recipe, seed: int, most_labels: int, processes: Processes
-    ) -> None:
-        self.features, self.recipe, self.seed, self.processes = features, recipe, seed, processes
+    def __init__(self, model: SpeechModel, recipe: Recipe, seed: int, processes: Processes) -> None:
+        self.recipe, self.seed, self.processes = recipe, seed, processes
         self.accelerator = build_accelerator(recipe)
         self.sharded = self.accelerator.distributed_type == DistributedType.FSDP
-        # XLA compiles a program for each shape, and MPS keeps one in memory for good.
-        self.fixed_shapes = processes.device.type in ("xla", "mps")
-        labels = most_labels if self.fixed_shapes else None
-        self.feeder = Feeder(features, processes, recipe.settings.accumulation, labels, self.sharded)
+        passes = recipe.settings.accumulation
+        self.share = Share(processes.rank, processes.count, passes, recipe.pass_seconds, in_step=self.sharded)
         # Transcribing takes a varying number of passes of varying shapes, which neither FSDP nor XLA can follow.
         # They train a copy, and the original is brought up to date whenever it has to transcribe.
-        self.inference_model = features.model
+        self.inference_model = model
         self.model: SpeechModel = self.inference_model
         if self.sharded or processes.is_xla:
             self.model = copy.deepcopy(self.inference_model.cpu())
@@ -93,21 +88,16 @@ class Stepper:
             # This also collects the data-parallel wrapper, whose hooks would wait for the next training's gradients.
             self.accelerator.free_memory()
 
-    def prefetching(self, updates: Iterator[list[Pick]]) -> Iterator[list[Pick]]:
-        """A CPU has no core to spare for reading ahead."""
-        return updates if self.processes.device.type == "cpu" else self.feeder.prefetching(updates)
-
-    def gradients(self, step: int, update: Sequence[Pick]) -> float:
+    def gradients(self, step: int, update: Update) -> Tensor:
         """Add up the gradient of the mean loss per label over the whole update. Returns this process's summed loss."""
-        processes, device = self.processes, self.processes.device
-        batches = self.feeder.batches(update)
+        processes, device, batches = self.processes, self.processes.device, update.batches
         # Seeding each step by itself means that a checkpoint needs no random state.
         _seed(int(digest(self.seed, step, processes.rank)[:8], 16), processes)
         if not self.model.training:
             self.wrapped.train()
-        self.model.head_only, self.model.fixed_shapes = step < self.recipe.head_steps, self.fixed_shapes
+        self.model.head_only, self.model.fixed_shapes = step < self.recipe.head_steps, processes.fixed_shapes
         # Processes average their gradients, so each one's share of the sum is scaled up.
-        scale = processes.count / sum(len(pick.example.labels) for pick in update)
+        scale = processes.count / max(1, update.labels)
         total = torch.zeros((), device=device)
         for number, batch in enumerate(batches, 1):
             with contextlib.ExitStack() as modes:
@@ -120,20 +110,21 @@ class Stepper:
                 self.accelerator.backward(loss * scale)
             total += loss.detach()
             self._end_graph()
-        return float(total)
+        return total
 
-    def totals(self, values: Sequence[float]) -> list[float]:
-        """Each value, summed over the processes."""
-        if self.processes.count == 1:
-            return list(values)
-        own = torch.tensor(values, dtype=torch.float32, device=self.processes.device)
-        return self.accelerator.reduce(own, "sum").tolist()
-
-    def clip(self) -> float:
+    def clip(self) -> Tensor:
         """Clip the gradients, and return their norm before that."""
         norm = self.accelerator.clip_grad_norm_(self.weights, self.recipe.settings.clip_norm or math.inf)
         self._end_graph()
-        return float(unsharded(norm))
+        return unsharded(norm)
+
+    def totals(self, on_device: Sequence[Tensor], on_host: Sequence[float]) -> list[float]:
+        """Each value, summed over the processes. This waits for the device, as nothing else in a step does."""
+        values = torch.stack([value.float() for value in on_device])
+        if self.processes.count == 1:
+            return [*values.tolist(), *on_host]
+        own = torch.cat([values, torch.tensor(on_host, dtype=torch.float32).to(values.device)])
+        return self.accelerator.reduce(own, "sum").tolist()
 
     def apply(self, lr: float) -> None:
         for group in self.optimizer.param_groups:
@@ -168,7 +159,7 @@ class Stepper:
 
     @contextlib.contextmanager
     def inference(self) -> Iterator[None]:
-        """Within this block, the model of `features` has the current weights and can transcribe."""
+        """Within this block, the model that was given has the current weights and can transcribe."""
         if self.inference_model is self.model:
             self.model.fixed_shapes = False
             yield

@@ -74,7 +74,7 @@ def test_the_least_recently_used_go_first_and_what_is_needed_stays(monkeypatch):
     everything = [oldest, other_corpus, newest, needed, encoder]
     for limit, kept in [(5500, 5), (4500, 4), (3500, 3), (0, 2)]:
         monkeypatch.setenv("ALLOGRAPH_CACHE_GB", str(limit / 1e9))
-        cache.trim("features", keep=[needed])
+        cache.evict("features", -cache.room("features"), needed.__eq__)
         assert [path for path in everything if path.exists()] == everything[-kept:]
 
 

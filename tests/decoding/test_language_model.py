@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from allograph.core.errors import UserError
+from allograph.corpus.clips import Clip
 from allograph.decoding import beam_search, kneser_ney, lm_file, lm_text
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import build_language_model, build_search
 from allograph.decoding.lm_text import extra_text, training_sentences
 from allograph.settings.params import Params
-from allograph.text.references import Reference
 
 LETTERS = Alphabet.of_units("abcdefghijklmnopqrstuvwxyz ")
 SENTENCES = ["the cat sat", "a cat ran", "the dog sat on a mat"]
@@ -55,7 +55,7 @@ def read(tmp_path):
     def read(content, held_out=(), name="extra.txt", **settings):
         data = content.encode()
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
-        references = [Reference(str(id), "test", text, text) for id, text in enumerate(held_out)]
+        references = [Clip(str(id), "test", text, native=text) for id, text in enumerate(held_out)]
         return extra_text(Params(train={"lm_text": str(tmp_path / name)}, **settings), references)
 
     return read
@@ -230,9 +230,12 @@ def test_a_missing_file_is_named_by_its_setting():
 def test_each_language_learns_from_its_own_transcripts_and_none_that_is_held_out(tmp_path):
     rows = [("train", "yes", None), ("train", "no", None), ("test_far", "no", None), ("train", "ano", "cs")]
     rows += [("unlabelled", "guess", None), ("train", "well", "en")]
-    references = [Reference(str(id), split, text, text, lang) for id, (split, text, lang) in enumerate(rows)]
-    assert training_sentences(references, "en", "en") == ["yes", "well"]
-    assert training_sentences(references, "cs", "en") == ["ano"]
+    references = [
+        Clip(str(id), split, text, native=text, reference=text, lang=lang or "en")
+        for id, (split, text, lang) in enumerate(rows)
+    ]
+    assert training_sentences(references, "en") == ["yes", "well"]
+    assert training_sentences(references, "cs") == ["ano"]
     build_search(LETTERS, list, references, "en").save(tmp_path / "lm.json")
     search = BeamSearch.load(tmp_path / "lm.json", LETTERS)
     either = np.eye(len(LETTERS.tokens))[[LETTERS.encode("yes"), LETTERS.encode("ano")]].mean(0)

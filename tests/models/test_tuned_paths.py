@@ -154,7 +154,7 @@ def test_whisper_can_learn_symbols_that_it_was_forbidden_and_text_that_looks_lik
     model = built(pretrained("whisper"), "kab")
     labels = model.labels("a:<|endoftext|>")
     assert labels.count(model.network.config.eos_token_id) == 1
-    model.calibrate([], [], [labels])
+    model.use_texts({"kab": ["b a:<|endoftext|>"]})
     forbidden = model.tokenizer.convert_ids_to_tokens(model.network.generation_config.suppress_tokens)
     assert "#" in forbidden
     assert ":" not in forbidden
@@ -162,15 +162,15 @@ def test_whisper_can_learn_symbols_that_it_was_forbidden_and_text_that_looks_lik
 
 def test_whisper_refuses_what_it_would_cut(pretrained):
     model = built(pretrained("whisper"))
-    assert model.refusal(len(model.inputs(np.zeros(30 * 16000, np.float32)).frames), [1] * 44) is None
-    assert "30 s" in model.refusal(len(model.inputs(np.zeros(30 * 16000 + 1, np.float32)).frames), [1])
+    assert model.refusal(30 * 16000, [1] * 44) is None
+    assert "30 s" in model.refusal(30 * 16000 + 1, [1])
     assert "tokens" in model.refusal(100, [1] * 45)
 
 
 def test_ctc_counts_the_blank_between_repeats(pretrained):
     model = built(pretrained("wav2vec2"))
-    assert model.refusal(3, model.labels("abc")) is None
-    assert model.refusal(3, model.labels("abb")) == "more labels than frames"
+    assert model.refusal(5 * 320, model.labels("abc")) is None
+    assert model.refusal(5 * 320, model.labels("abb")) == "more labels than frames"
 
 
 @pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert"])

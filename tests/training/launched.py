@@ -14,8 +14,8 @@ from accelerate.state import AcceleratorState
 from allograph.settings.params import read_params
 from allograph.settings.run import Paths, Run
 from allograph.training import stepper
+from allograph.training.checkpoints import checkpoints_of
 from allograph.training.loop import Loop
-from allograph.training.resume import checkpoints_of
 from stages.train import main
 from tests.workspace import forget_accelerate
 
@@ -34,9 +34,9 @@ def run_twice(loop):
     """The same model again, as a student is trained after its teacher."""
     run_loop(loop)
     old, owner = loop.stepper, loop.processes.is_main
-    new = stepper.Stepper(old.features, old.recipe, old.seed, 1, old.processes)
+    new = stepper.Stepper(old.inference_model, old.recipe, old.seed, old.processes)
     with checkpoints_of("second", owner) as saved:
-        return run_loop(Loop(new, loop.plan, loop.validate, saved, loop.trackers))
+        return run_loop(Loop(new, loop.sampler, loop.loader, loop.validate, saved, loop.trackers))
 
 
 def train(folder, sharded=False, stop_at=None, twice=False):

@@ -80,17 +80,16 @@ def test_settings_that_contradict_the_parent_are_refused(model, method, way_out,
 
 
 @pytest.mark.slow
-def test_held_out_clips_that_the_parent_trained_on_are_flagged(workspace, tone_corpus, tmp_path):
+def test_valid_clips_that_the_parent_trained_on_choose_nothing(workspace, tone_corpus, tmp_path):
     parent = workspace("wav2vec2").run("train").paths.model
     table = (tone_corpus / "manifest.tsv").read_text().splitlines()
-    table[1:3] = [line.removesuffix("train") + "test" for line in table[1:3]]
+    table[1:3] = [line.removesuffix("train") + "valid" for line in table[1:3]]
     shutil.copytree(tone_corpus, tmp_path / "resplit")
     (tmp_path / "resplit/manifest.tsv").write_text("\n".join(table))
-    child = Workspace(
-        tmp_path / "child", corpus=tmp_path / "resplit", model=parent, train={"start_from": parent, **UNMOVED}
-    )
-    child.run(*PREPARE, "train")
-    assert any("trained on 2 of the 7 test clips" in warning for warning in child.summary()["warnings"])
+    child = Workspace(tmp_path / "child", corpus=tmp_path / "resplit", model=parent)
+    child.set(train={"start_from": parent, **UNMOVED}).run(*PREPARE, "train")
+    assert read_json(child.paths.corpus / "summary.json")["splits"]["valid"]["clips"] == 9
+    assert "on 7 valid clips" in child.summary()["decoder"]["reason"]
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from allograph.training.learning import failure_to_learn
+from allograph.training.validation import failure_to_learn
 
 REFERENCES = ["abcd efgh", "hgfe dcba", "aceg bdfh"]
 LABELS = [list(text.encode()) for text in REFERENCES]

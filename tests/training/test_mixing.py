@@ -1,39 +1,17 @@
 """Several sources and languages in one training."""
 
-import collections
 import json
 
 import pytest
 import torch
 
 import allograph
-from allograph.audio.augmentation import CLEAN
 from allograph.core.errors import UserError
 from allograph.inference.engine import Engine
 from allograph.models.saved import open_model
 from allograph.models.whisper.model import TunedWhisper
-from allograph.training.batching import Plan
-from allograph.training.examples import Example
-from allograph.training.mixing import language_repeats
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
-
-
-def test_a_small_language_is_not_drowned_by_a_large_one():
-    seconds = {"cs": 180, "pl": 360_000, "sk": 45, "hu": 1}
-    repeats = language_repeats(seconds, "cs")
-    assert {lang: repeats[lang] * seconds[lang] for lang in seconds} == {"cs": 180, "pl": 360, "sk": 90, "hu": 3}
-
-
-def test_an_epoch_has_each_clip_as_often_as_its_weight_says_and_in_time_every_clip():
-    weights = [1.0] * 10 + [0.25] * 40 + [2.5] * 10
-    examples = [Example(index, 1 + index % 7, [1], {CLEAN: 50}, None, weight) for index, weight in enumerate(weights)]
-    plan, heard = Plan(examples, 20, None, seed=0), set()
-    for number in range(40):
-        picks = [pick.example for update in plan.epoch(number) for pick in update]
-        assert collections.Counter(example.repeats for example in picks) == {1.0: 10, 0.25: 10, 2.5: 25}
-        heard |= {example.index for example in picks}
-    assert heard == set(range(60))
 
 
 @pytest.fixture(scope="module")

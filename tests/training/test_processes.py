@@ -1,12 +1,10 @@
 """Real CPU processes, started as `dvc repro` starts them."""
 
 import json
-import threading
 
 import pytest
 import torch
 
-from allograph.training.loop import Loop
 from tests.workspace import finished
 
 pytestmark = pytest.mark.slow
@@ -71,22 +69,6 @@ def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(wor
     assert all("DTensor" in step for _, two in [*sharded, half] for step in steps_of(two))
     assert steps_of(masked) == ["DistributedDataParallel Parameter cpu"] * 5
     assert steps_of(twice) == ["DistributedDataParallel Parameter cpu"] * 10
-
-
-def test_batches_that_are_read_ahead_give_the_same_training(workspace, monkeypatch):
-    train = {"epochs": 2, "batch_size": 4, "accumulation": 2}
-    plain, real = workspace("wav2vec2", **train).run("train"), Loop._train
-
-    def ahead(loop):
-        loop.stepper.prefetching = loop.stepper.feeder.prefetching
-        read, threads = loop.stepper.feeder._read, []
-        loop.stepper.feeder._read = lambda update: threads.append(threading.current_thread()) or read(update)
-        real(loop)
-        assert len(threads) == loop.total
-        assert threading.current_thread() not in threads
-
-    monkeypatch.setattr(Loop, "_train", ahead)
-    assert_same_training(workspace("wav2vec2", **train).run("train"), plain, 0, 0)
 
 
 def test_a_configuration_starts_its_processes_and_they_score_every_clip_once(workspace, tmp_path, monkeypatch):

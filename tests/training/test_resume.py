@@ -10,7 +10,7 @@ import torch
 
 from allograph.core import cache
 from allograph.core.errors import UserError
-from allograph.training import loop, resume, stepper
+from allograph.training import checkpoints, loop, stepper
 from tests.training.test_processes import assert_same_training
 from tests.workspace import finished
 
@@ -92,7 +92,7 @@ def test_kills_and_signals_at_any_moment_end_with_the_same_weights(workspace, tm
 
 def test_a_large_model_is_saved_by_time_and_keeps_its_best_weights_between_saves(workspace, monkeypatch, tmp_path):
     # A rate that leaps after the first epoch leaves the best weights far behind.
-    monkeypatch.setattr(loop, "linear_schedule", lambda step, *_: 1 if step < 6 else 300)
+    monkeypatch.setattr(loop, "lr_share", lambda name, step, *_: 1 if step < 6 else 300)
     train = NOISY | {"save_steps": None, "best_by": "loss"}
     unbroken = workspace("wav2vec2", **train).run("train")
     assert unbroken.summary()["best_step"] == 6
@@ -198,7 +198,7 @@ def test_only_our_own_abandoned_checkpoints_are_removed(tmp_path):
         folder.mkdir(parents=True)
     for folder in old, old / cache.MARK, users:
         os.utime(folder, (time.time() - 20 * 86400,) * 2)
-    with resume.checkpoints_of("new", owner=True):
+    with checkpoints.checkpoints_of("new", owner=True):
         assert (old.exists(), recent.exists(), users.exists()) == (False, True, True)
 
 

@@ -1,45 +1,28 @@
-import itertools
 import random
 
 import pytest
 import soundfile
 import torch
 
-from allograph.audio.augmentation import CLEAN
 from allograph.models.probe.encoder import FrozenEncoder
 from allograph.models.whisper import passes
-from allograph.training.batching import Plan, divide
-from allograph.training.examples import Example
-from allograph.training.learning import why_nothing_was_learnt
-from allograph.training.optimizers import Bf16AdamW, build_optimizer, linear_schedule
+from allograph.training.optimizers import Bf16AdamW, build_optimizer, lr_share
+from allograph.training.validation import why_nothing_was_learnt
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 
 
-def examples(count=200):
-    chance = random.Random(0)
-    return [Example(index, chance.uniform(1, 15), [1], {CLEAN: 50}) for index in range(count)]
-
-
-def test_each_epoch_has_every_clip_once_with_little_padding_and_the_longest_batch_first():
-    plan = Plan(examples(), 40, None, seed=0)
-    for number in range(3):
-        updates = [[pick.example for pick in update] for update in plan.epoch(number)]
-        assert sorted(example.index for update in updates for example in update) == list(range(200))
-        padded = [len(update) * max(example.seconds for example in update) for update in updates]
-        assert max(padded) < 40 * 1.25
-        assert sum(padded) < 1.12 * sum(example.seconds for example in examples())
-    assert plan.epoch(0)[0][0].example.seconds == max(example.seconds for example in examples())
-    assert plan.epoch(1) == plan.epoch(1) != plan.epoch(2)
-
-
-@pytest.mark.parametrize(("clips", "parts"), [(1, 4), (7, 3), (8, 4)])
-def test_an_update_is_divided_without_repeats(clips, parts):
-    assert list(itertools.chain.from_iterable(divide(range(clips), parts))) == list(range(clips))
-
-
-def test_the_rate_warms_up_and_decays_linearly():
-    assert [linear_schedule(step, 2, 6) for step in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [
+        ("linear", [0.5, 1, 1, 0.75, 0.5, 0.25]),
+        ("cosine", [0.5, 1, 1, 0.854, 0.5, 0.146]),
+        ("three-stage", [0.5, 1, 1, 1, 1, 0.224]),
+        ("constant", [0.5, 1, 1, 1, 1, 1]),
+    ],
+)
+def test_the_rate_warms_up_and_follows_its_schedule(schedule, shares):
+    assert [lr_share(schedule, step, 2, 6) for step in range(6)] == pytest.approx(shares, abs=1e-3)
 
 
 def test_biases_and_norms_do_not_decay(pretrained):
@@ -73,7 +56,7 @@ def test_early_stopping_keeps_the_best_model_not_the_last(workspace, monkeypatch
     from allograph.training import loop
 
     # A rate that leaps after 60 steps ruins what was learnt.
-    monkeypatch.setattr(loop, "linear_schedule", lambda step, *_: 1 if step < 60 else 1000)
+    monkeypatch.setattr(loop, "lr_share", lambda name, step, *_: 1 if step < 60 else 1000)
     run = workspace("wav2vec2", epochs=20, batch_size=2, eval_steps=30, patience=2, best_by="loss")
     summary = run.run("train", "evaluate").summary()
     assert (summary["best_step"], summary["steps"]) == (60, 120)

@@ -1,13 +1,16 @@
 """Signals, full disks and exhausted memory, as messages that say what to change."""
 
+import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import torch
 
+from allograph.core.cache import size_of
 from allograph.core.errors import DISK_FULL, UserError
 
 _LESS_MEMORY = (
@@ -30,7 +33,7 @@ def resource_errors() -> Iterator[None]:
                 written = getattr(cause, "filename2", None) or getattr(cause, "filename", None)
                 raise UserError(
                     f"The disk is full{f' while writing {written}' if written else ''}. Free some space (see "
-                    "`allograph cache` and `dvc gc -w`) and run again: training continues from any checkpoint that it "
+                    "`allograph cache`) and run again: training continues from any checkpoint that it "
                     "has saved. Or move the cache to a larger disk, and name it in ALLOGRAPH_CACHE."
                 ) from None
             phrases = ("out of memory", "can't allocate memory", "resource_exhausted")
@@ -47,6 +50,16 @@ def check_memory(model: torch.nn.Module, state_bytes: int) -> None:
         raise UserError(
             f"Out of memory: the weights, gradients and optimiser need {needed / 2**30:.1f} GB, and this machine has "
             f"{total / 2**30:.1f}. Use train.method: lora or probe, train.optimizer: adafactor, or fewer train.layers."
+        )
+
+
+def check_disk(folder: Path, needed: int) -> None:
+    """Refuse, before the first step, a training whose checkpoints would not fit in this folder."""
+    free = shutil.disk_usage(folder).free + size_of(folder) if folder.is_dir() else needed
+    if needed > free:
+        raise UserError(
+            f"Training needs {needed / 1e9:.1f} GB for its checkpoints in {folder.parent}, and {free / 1e9:.1f} GB is "
+            "free. Make room (see `allograph cache`), or name a folder on a larger disk in ALLOGRAPH_CACHE."
         )
 
 

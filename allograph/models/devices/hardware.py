@@ -21,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+QUEUED_COPIES = ("cuda",)
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -83,6 +84,11 @@ def release_memory(device: torch.device) -> None:
     """MPS keeps freed buffers of every size that it has met, in memory that the whole machine shares."""
     if device.type == "mps":
         torch.mps.empty_cache()
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A host's tensor on the device. A plain copy to CUDA would first wait for all the work that is queued there."""
+    return tensor.to(device, non_blocking=device.type in QUEUED_COPIES)
 
 
 def autocast(device: torch.device, precision: str) -> contextlib.AbstractContextManager[Any]:

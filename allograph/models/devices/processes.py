@@ -48,6 +48,8 @@ class Processes:
         device = self.state.device
         self.device: torch.device = torch.device("cpu") if device.type == "cpu" else device
         self.is_xla = self.device.type == "xla"
+        # XLA compiles a program for each shape, and MPS keeps one in memory for good.
+        self.fixed_shapes = self.device.type in ("xla", "mps")
         # Inference has a new shape for every clip, and XLA would compile each one.
         self.inference_device = torch.device("cpu") if self.is_xla else self.device
         if self.is_xla:

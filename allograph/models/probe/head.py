@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from allograph.models.ctc import with_more_rows
+from allograph.models.devices.hardware import sent
 from allograph.models.kernels import depthwise, dropout
 from allograph.models.masking import length_mask, span_mask
 
@@ -94,17 +95,17 @@ class ProbeHead(nn.Module):
         # Each new length costs the CPU's libraries a compilation, so lengths are rounded up.
         features = functional.pad(self._normalized(features), (0, 0, 0, -features.shape[1] % 32))
         rows, frames, channels = features.shape
-        real = length_mask(lengths, frames)[..., None].to(features.device)
+        real = sent(length_mask(lengths, frames)[..., None], features.device)
         scale = self.scale
         if self.training and self.mask_feature:
             kept = torch.rand(rows, 1, channels) >= self.mask_feature
-            scale = scale * (kept / (1 - self.mask_feature)).to(features.device)
+            scale = scale * sent(kept / (1 - self.mask_feature), features.device)
         features = (features - self.mean).mul_(scale)
         if self.training and self.mask_time:
-            features.mul_(~span_mask(rows, frames, self.mask_time, MASK_SPAN)[..., None].to(features.device))
+            features.mul_(sent(~span_mask(rows, frames, self.mask_time, MASK_SPAN)[..., None], features.device))
         hidden = self.project(features).float()
         languages = torch.tensor([self.langs.index(lang) if lang in self.langs else 0 for lang in langs])
-        languages = languages.to(features.device)
+        languages = sent(languages, features.device)
         if self.langs:
             hidden = hidden + self.language_bias.index_select(0, languages)[:, None]
         for block in self.blocks:

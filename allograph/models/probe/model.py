@@ -1,7 +1,8 @@
 """A small CTC head on a pretrained encoder, of which at most the top layers are trained."""
 
+import gc
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,10 +20,9 @@ from allograph.core.storage import digest, read_json, write_json
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Output
 from allograph.models.ctc import CtcOutputModel
-from allograph.models.devices.hardware import autocast
-from allograph.models.families import width_of
-from allograph.models.feature_cache import cached_inputs
-from allograph.models.interface import Batch, Inputs
+from allograph.models.devices.hardware import autocast, sent
+from allograph.models.families import family_of, width_of
+from allograph.models.interface import Batch, Inputs, Phase
 from allograph.models.masking import length_mask
 from allograph.models.pretrained.coverage import whisper_can_write
 from allograph.models.pretrained.finding import Pretrained
@@ -35,6 +35,9 @@ from allograph.text.vocabulary import Vocabulary
 PROBE = "probe.json"
 FORMAT = 2
 SHAPE = {"width": 320, "blocks": 2, "kernel": 9, "expansion": 1}
+# A student that hears all that its teacher heard has nothing to learn from it.
+STUDENT_MASKING = 0.15
+_ENCODING = ("probe.encoder", "pretrained.loading", "pretrained.omnilingual", "whisper.passes", "int8", "kernels")
 
 
 class Probe(CtcOutputModel):
@@ -42,8 +45,7 @@ class Probe(CtcOutputModel):
     top_lr_scale = 1.0
     top_masking = 0.0
     """The share of their input that the top layers do not get in training."""
-    keeps_decoder = False
-    """Whether the saved folder holds all of Whisper, for its decoder."""
+    inputs_on_host = False
 
     def __init__(
         self, parts: PretrainedParts, key: str, alphabet: Alphabet, shape: dict[str, int], langs: Sequence[str]
@@ -51,7 +53,10 @@ class Probe(CtcOutputModel):
         super().__init__()
         self.parts, self.encoder_key, self.alphabet, self.shape = parts, key, alphabet, shape
         config = parts.pretrained.read_config()
-        self.frame_seconds = math.prod(config.get("conv_stride", [320])) / SAMPLE_RATE
+        self.input_hop = math.prod(config.get("conv_stride", [320]))
+        self.frame_seconds = self.input_hop / SAMPLE_RATE
+        encoder = family_of(config, parts.pretrained.name).encoder.partition(":")[0]
+        self.inputs_code = (encoder, *(f"allograph.models.{module}" for module in _ENCODING))
         self.head = ProbeHead(width_of(config), len(alphabet.tokens), langs, not parts.frozen.format_1, **shape)
         self.top: Any = None
         self.layers = parts.frozen.layers
@@ -111,12 +116,33 @@ class Probe(CtcOutputModel):
         head = self.head
         head.dropout, head.mask_time, head.mask_feature = recipe.hidden_dropout, recipe.mask_time, recipe.mask_feature
 
-    def head_alone(self) -> "Probe":
-        """A probe with this one's head, on the cached output of the top layers as they now are."""
-        return _HeadAlone(self) if self.top else self
+    def phases(self, recipe: Recipe, fresh: bool) -> Iterator[Phase]:
+        """A new head first learns by itself, so that its early gradients do not disturb the top layers."""
+        self.top_masking = STUDENT_MASKING if recipe.student else 0.0
+        if not self.top:
+            yield Phase(self, recipe)
+            return
+        if fresh:
+            yield Phase(_HeadAlone(self), recipe)
+        # Tuning needs the frozen layers' memory, which cycles keep until gc runs. They load again if a clip needs them.
+        self.parts.unload()
+        gc.collect()
+        tuning = recipe.for_tuning()
+        self.top_lr_scale = tuning.tuned_lr / tuning.lr
+        yield Phase(self, tuning, f"Tuning the top {recipe.tuned_layers} layers")
 
-    def use_languages(self, labels: Mapping[str, Iterable[int]]) -> None:
-        self.head.use_languages({lang: {self.alphabet.blank, *ids} for lang, ids in labels.items()})
+    def use_texts(self, texts: Mapping[str, Sequence[str]]) -> None:
+        tokens = {lang: {self.alphabet.blank, *self._labels_in(some)} for lang, some in texts.items()}
+        if not texts[own := next(iter(texts))]:
+            # With no text of its own, a language may be written with any other's units.
+            tokens[own] = set().union(*tokens.values())
+        self.head.use_languages(tokens)
+
+    def _labels_in(self, texts: Sequence[str]) -> Iterator[int]:
+        """Each word is labelled once, and one text with a space gives the delimiter."""
+        spaced = next((text for text in texts if " " in text), "")
+        for word in {spaced, *(word for text in texts for word in text.split())}:
+            yield from self.labels(word)
 
     def inputs(self, waveform: np.ndarray) -> Inputs:
         return self.batch_inputs([waveform])[0]
@@ -194,14 +220,17 @@ class Probe(CtcOutputModel):
         inputs = batch.inputs.float()
         if self.training and self.top_masking:
             inputs = masked(inputs, real, self.top_masking)
-        return self.top(inputs, real.to(batch.inputs.device) if padded else None)
+        return self.top(inputs, sent(real, batch.inputs.device) if padded else None)
 
 
 class _HeadAlone(Probe):
+    """A probe's head on the cached output of its top layers as they were published."""
+
     def __init__(self, whole: Probe) -> None:
         super().__init__(whole.parts, whole.encoder_key, whole.alphabet, whole.shape, [])
         self.head, self.segment, self.precision = whole.head, whole.segment, whole.precision
         self.stretch, self.consistency = whole.stretch, whole.consistency
+        self.inputs_code += (f"{__name__}:_HeadAlone.inputs_from",)
         # In a list, so that its weights do not count as this module's.
         self._whole = [whole]
 
@@ -209,10 +238,15 @@ class _HeadAlone(Probe):
     def inputs_key(self) -> str:  # type: ignore[override]
         return digest(super().inputs_key, self._whole[0].layers, self.precision)
 
-    @torch.no_grad()
+    @property
+    def below(self) -> Probe:
+        return self._whole[0]
+
     def batch_inputs(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
-        whole = self._whole[0]
-        # Outside autocast, which would round the spectrogram of a clip that is not cached yet.
-        below = [clip.frames[None].to(whole.device, torch.float32) for clip in cached_inputs(whole, waveforms)]
-        with autocast(whole.device, self.precision):
-            return [Inputs(whole.top(frames, None)[0].cpu()) for frames in below]
+        return self.inputs_from(self.below.batch_inputs(waveforms))
+
+    @torch.no_grad()
+    def inputs_from(self, below: Sequence[Inputs]) -> list[Inputs]:
+        top, device = self.below.top, self.below.device
+        with autocast(device, self.precision):
+            return [Inputs(top(clip.frames[None].to(device, torch.float32), None)[0].cpu()) for clip in below]

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from allograph.models.devices.hardware import sent
 from allograph.models.interface import Batch
 from allograph.models.masking import length_mask, span_mask
 
@@ -22,7 +23,7 @@ def stretched(batch: Batch, most: float, fixed_shapes: bool) -> Batch:
     size = math.ceil(frames * (1 + most)) if fixed_shapes else int(lengths.max())
     places = (torch.arange(size) + torch.rand(rows, 1)) * (batch.lengths / lengths)[:, None]
     places = torch.minimum(places.long(), batch.lengths[:, None] - 1)
-    flat = (places + frames * torch.arange(rows)[:, None]).flatten().to(batch.inputs.device)
+    flat = sent((places + frames * torch.arange(rows)[:, None]).flatten(), batch.inputs.device)
     inputs = batch.inputs.flatten(0, 1).index_select(0, flat).view(rows, size, channels)
     return Batch(inputs, lengths, batch.labels, batch.label_lengths, batch.langs)
 
@@ -32,12 +33,12 @@ def disagreement(first: Tensor, second: Tensor, batch: Batch) -> Tensor:
     real = length_mask(batch.lengths, first.shape[1]) & (batch.label_lengths > 0)[:, None]
     towards_first = first.detach().exp() * (first.detach() - second)
     towards_second = second.detach().exp() * (second.detach() - first)
-    return ((towards_first + towards_second).sum(-1) * real.to(first.device)).sum() / 2
+    return ((towards_first + towards_second).sum(-1) * sent(real, first.device)).sum() / 2
 
 
 def masked(features: Tensor, real: Tensor, share: float) -> Tensor:
     """With this share of each clip's frames, and of its channels, set to the clip's mean."""
     rows, frames, channels = features.shape
-    weights = (real / real.sum(1, keepdim=True).clamp(min=1))[..., None].to(features.device)
+    weights = sent((real / real.sum(1, keepdim=True).clamp(min=1))[..., None], features.device)
     hidden = (torch.rand(rows, 1, channels) < share) | span_mask(rows, frames, share, MASKED_FRAMES)[..., None]
-    return torch.where(hidden.to(features.device), (features * weights).sum(1, keepdim=True), features)
+    return torch.where(sent(hidden, features.device), (features * weights).sum(1, keepdim=True), features)

@@ -17,7 +17,7 @@ from allograph.core.errors import UserError
 from allograph.core.storage import digest
 from allograph.decoding.alphabet import UNKNOWN, Alphabet
 from allograph.models.ctc import CtcOutputModel, with_more_rows
-from allograph.models.devices.hardware import autocast
+from allograph.models.devices.hardware import autocast, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs
 from allograph.models.masking import StaticMaskAssignment, length_mask, span_mask
@@ -34,19 +34,20 @@ HEAD_LR_SCALE = 20
 
 
 class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
-    """The stock modules, called one by one so that a frozen front end runs once per clip instead of once per step."""
+    """The stock modules, called one by one so that on a CPU a frozen front end runs once for each clip."""
 
     def __init__(self, pretrained: Pretrained, config: Any) -> None:
         super().__init__()
         self.extractor = loading.load_feature_extractor(pretrained)
         config.vocab_size = config.vocab_size or 1
         self.network = loading.load_network(transformers.AutoModelForCTC, pretrained, config)
-        self.front_end_frozen = True
+        self.front_end_cached = self.front_end_frozen = True
         self.new_head = False
         adapted = getattr(config, "add_adapter", False)
         # An adapter's convolution sees a frame of the padding.
         self.ignores_padding = not adapted
         hop = math.prod(getattr(config, "conv_stride", [320]))
+        self.input_hop = hop
         self.frame_seconds = hop * (config.adapter_stride**config.num_adapter_layers if adapted else 1) / SAMPLE_RATE
 
     @classmethod
@@ -89,8 +90,18 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         model.network.config.update(config.to_dict())
         settings = recipe.settings
         model.front_end_frozen = settings.freeze_front_end or recipe.freeze_layers > 0 or recipe.method == "lora"
-        model.inputs_key = digest("ctc", pretrained.key, model.front_end_frozen, recipe.precision)
+        model.choose_inputs(pretrained, recipe)
         return model
+
+    def choose_inputs(self, pretrained: Pretrained, recipe: Recipe) -> None:
+        """An accelerator runs the front end faster than its output is read, unless group norm must not see padding."""
+        padding_counts = recipe.task.fixed_shapes and self.network.config.feat_extract_norm == "group"
+        self.front_end_cached = self.front_end_frozen and (recipe.task.on_cpu or padding_counts)
+        if self.front_end_cached:
+            self.inputs_key, self.inputs_on_host = digest("front end", pretrained.key, recipe.precision), False
+            self.inputs_code += ("allograph.models.kernels", f"{__name__}:TunedWav2Vec2.inputs")
+        else:
+            self.input_hop = 1
 
     @property
     def body(self) -> Any:
@@ -120,7 +131,7 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
     @torch.no_grad()
     def inputs(self, waveform: np.ndarray) -> Inputs:
         samples = loading.extract(self.extractor, waveform, loading.receptive_field(self.network.config))
-        if not self.front_end_frozen:
+        if not self.front_end_cached:
             return Inputs(samples)
         with autocast(self.device, self.precision):
             return Inputs(self.body.feature_extractor(samples[None].to(self.device))[0].T.cpu())
@@ -138,13 +149,13 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
 
     def logits(self, batch: Batch) -> Tensor:
         with torch.set_grad_enabled(torch.is_grad_enabled() and (self.fixed_shapes or not self.head_only)):
-            frames = batch.inputs.float() if self.front_end_frozen else self._run_front_end(batch)
+            frames = batch.inputs.float() if self.front_end_cached else self._run_front_end(batch)
             hidden = self.body.feature_projection(frames)
             hidden = hidden[0] if isinstance(hidden, tuple) else hidden
             mask = length_mask(self._frame_lengths(batch.lengths), hidden.shape[1])
             padded = self.fixed_shapes or not mask.all()
             with StaticMaskAssignment() if self.fixed_shapes else contextlib.nullcontext():
-                hidden = self._encode(self._augment(hidden), mask.to(hidden.device) if padded else None)
+                hidden = self._encode(self._augment(hidden), sent(mask, hidden.device) if padded else None)
         if self.fixed_shapes:
             # Scaling the gradient to nothing lets both phases of training share one compiled program.
             through = torch.tensor([float(not self.head_only)] * 2).to(hidden.device, hidden.dtype)[0]
@@ -170,26 +181,27 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         self.extractor.save_pretrained(folder)
 
     def _frame_lengths(self, lengths: Tensor) -> Tensor:
-        if not self.front_end_frozen:
+        if not self.front_end_cached:
             for kernel, stride in zip(self.network.config.conv_kernel, self.network.config.conv_stride, strict=True):
                 lengths = (lengths - kernel) // stride + 1
         return lengths
 
     def _run_front_end(self, batch: Batch) -> Tensor:
-        if self.fixed_shapes or self.network.config.feat_extract_norm == "layer":
-            return self.body.feature_extractor(batch.inputs).transpose(1, 2)
-        # Group norm would see the padding, so each clip goes through alone.
-        clips = zip(batch.inputs, batch.lengths.tolist(), strict=True)
-        frames = [self.body.feature_extractor(samples[None, :length])[0].T for samples, length in clips]
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.front_end_frozen):
+            if self.fixed_shapes or self.network.config.feat_extract_norm == "layer":
+                return self.body.feature_extractor(batch.inputs).transpose(1, 2)
+            # Group norm would see the padding, so each clip goes through alone.
+            clips = zip(batch.inputs, batch.lengths.tolist(), strict=True)
+            frames = [self.body.feature_extractor(samples[None, :length])[0].T for samples, length in clips]
         return nn.utils.rnn.pad_sequence(frames, batch_first=True)
 
     def _augment(self, hidden: Tensor) -> Tensor:
         config, (rows, frames, channels) = self.network.config, hidden.shape
         if self.training and config.mask_time_prob:
-            hide = span_mask(rows, frames, config.mask_time_prob, MASK_SPAN).to(hidden.device)
+            hide = sent(span_mask(rows, frames, config.mask_time_prob, MASK_SPAN), hidden.device)
             hidden = torch.where(hide[..., None], self.body.masked_spec_embed.to(hidden.dtype), hidden)
         if self.training and config.mask_feature_prob:
-            hide = span_mask(rows, channels, config.mask_feature_prob, MASK_SPAN).to(hidden.device)
+            hide = sent(span_mask(rows, channels, config.mask_feature_prob, MASK_SPAN), hidden.device)
             hidden = hidden.masked_fill(hide[:, None], 0)
         return hidden
 
@@ -202,6 +214,10 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
 class TunedW2vBert(TunedWav2Vec2):
     """Filter banks take the place of the convolutional front end."""
 
+    def choose_inputs(self, pretrained: Pretrained, recipe: Recipe) -> None:
+        self.inputs_key = digest("filter banks", self.extractor.to_json_string())
+        self.inputs_code += (f"{__name__}:TunedW2vBert.inputs",)
+
     def front_end(self) -> list[nn.Module]:
         return []
 
@@ -213,9 +229,6 @@ class TunedW2vBert(TunedWav2Vec2):
 
     def _frame_lengths(self, lengths: Tensor) -> Tensor:
         return lengths
-
-    def _run_front_end(self, batch: Batch) -> Tensor:
-        return batch.inputs
 
     def _encode(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         body = self.body

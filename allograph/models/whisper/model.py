@@ -1,7 +1,7 @@
 """Whisper, fine-tuned as a sequence-to-sequence model."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.storage import digest
 from allograph.decoding.output import Decoder, Output
-from allograph.models.devices.hardware import autocast, map_on_cores
+from allograph.models.devices.hardware import autocast, map_on_cores, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
 from allograph.models.masking import length_mask, span_mask
@@ -45,6 +45,8 @@ def _has_repeat(ids: Sequence[int], length: int) -> bool:
 
 class TunedWhisper(FineTunedModel):
     max_seconds = 30
+    input_hop = 160
+    inputs_code = ("allograph.models.pretrained.loading", f"{__name__}:TunedWhisper.inputs")
 
     def __init__(
         self,
@@ -115,17 +117,25 @@ class TunedWhisper(FineTunedModel):
             ids = self._tokens(text)
         return [*ids, self.network.config.eos_token_id]
 
-    def refusal(self, frames: int, labels: Sequence[int]) -> str | None:
-        if frames > self.extractor.nb_max_frames:
+    def refusal(self, samples: int, labels: Sequence[int]) -> str | None:
+        if samples > self.extractor.n_samples:
             return "longer than Whisper's 30 s"
         return "more tokens than Whisper can write" if len(labels) > self.most_labels else None
 
-    def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
-        # Whisper never writes some symbols, such as the colon, which an orthography may use as letters.
-        used = set(itertools.chain.from_iterable(labels))
+    def surely_takes(self, samples: int, text: str) -> bool:
+        # At worst each byte is a token, and the leading space and the end are two more.
+        return samples <= self.extractor.n_samples and len(text.encode()) + 2 <= self.most_labels
+
+    def use_texts(self, texts: Mapping[str, Sequence[str]]) -> None:
+        """Whisper never writes some symbols, such as the colon, which an orthography may use as letters."""
+        words = {word for some in texts.values() for text in some for word in text.split()}
+        signs = {sign for sign in set("".join(words)) if unicodedata.category(sign)[0] not in "LM"}
+        used = set(self.labels(" ".join(word for word in words if not signs.isdisjoint(word))))
         rules = self.network.generation_config
         rules.suppress_tokens = [token for token in rules.suppress_tokens or [] if token not in used]
-        rules.no_repeat_ngram_size = self._guard_for(labels)
+
+    def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
+        self._guard_for(labels)
 
     def forward(self, batch: Batch) -> Tensor:
         return self._losses(self._encode(batch.inputs, batch.lengths), batch).sum()
@@ -187,6 +197,7 @@ class TunedWhisper(FineTunedModel):
         for ids in labels:
             while _has_repeat(ids, length):
                 length += 1
+        self.network.generation_config.no_repeat_ngram_size = length
         return length
 
     def save(self, folder: Path) -> None:
@@ -221,18 +232,18 @@ class TunedWhisper(FineTunedModel):
             times = span_mask(rows, frames, time_share, _MASK_SPAN)[..., None]
             channels = span_mask(rows, bins, feature_share, _MASK_SPAN)[:, None]
             hide = (times | channels) & length_mask(lengths - 1, frames)[..., None]
-            mel = mel.masked_fill(hide.to(mel.device), 0)
+            mel = mel.masked_fill(sent(hide, mel.device), 0)
         return passes.encode(self.network.model.encoder, mel, lengths, self.stand_ins)
 
     def _losses(self, encoded: passes.Encoded, batch: Batch) -> Tensor:
         labels, device = batch.labels[:, : self.most_labels], encoded.states.device
         tokens = torch.cat([torch.tensor([self.prefix(lang) for lang in batch.langs]), labels[:, :-1]], 1)
-        hidden = passes.decode(self.network.model.decoder, tokens.to(device), encoded)
+        hidden = passes.decode(self.network.model.decoder, sent(tokens, device), encoded)
         hidden = hidden[:, len(self.prefix()) - 1 :].flatten(0, 1)
         real = length_mask(batch.label_lengths, labels.shape[1]).flatten()
         # Each position costs a row of some 50,000 logits, so padding is skipped where shapes may vary.
         scored = torch.arange(len(real)) if self.fixed_shapes else real.nonzero()[:, 0]
-        targets = labels.flatten().masked_fill(~real, _IGNORED)[scored].to(device)
-        logits = self.network.proj_out(hidden.index_select(0, scored.to(device)))
+        targets = sent(labels.flatten().masked_fill(~real, _IGNORED)[scored], device)
+        logits = self.network.proj_out(hidden.index_select(0, sent(scored, device)))
         losses = functional.cross_entropy(logits.float(), targets, ignore_index=_IGNORED, reduction="none")
-        return losses.new_zeros(len(labels)).index_add(0, (scored // labels.shape[1]).to(device), losses)
+        return losses.new_zeros(len(labels)).index_add(0, sent(scored // labels.shape[1], device), losses)

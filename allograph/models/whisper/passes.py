@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from allograph.models import kernels
+from allograph.models.devices.hardware import sent
 
 # Silent frames straight after the speech tell the model where it ends, so they are kept as they are.
 MARGIN = 12
@@ -60,7 +61,7 @@ def encode(encoder: Any, mel: Tensor, lengths: Tensor, stand_ins: StandIns | Non
     kept = frames_kept(mel.shape[1])
     # Two more frames give the convolutions' output inside the silence, and at its very end.
     computed = total if stand_ins is None or kept + stand_ins.frames + 2 >= total else kept + 2
-    frames = torch.minimum(torch.arange(2 * computed), lengths[:, None] - 1).to(mel.device)
+    frames = sent(torch.minimum(torch.arange(2 * computed), lengths[:, None] - 1), mel.device)
     mel = mel.gather(1, frames[..., None].expand(-1, -1, mel.shape[2])).transpose(1, 2)
     hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(mel)))).transpose(1, 2)
 
@@ -70,9 +71,9 @@ def encode(encoder: Any, mel: Tensor, lengths: Tensor, stand_ins: StandIns | Non
         silence = hidden[:, kept, None].expand(-1, stand_ins.frames, -1)
         hidden = torch.cat([hidden[:, :kept], silence, hidden[:, -1:]], 1)
         bias = attention_bias(len(positions), stand_ins.frames, total)
-    hidden = (hidden + encoder.embed_positions(positions.to(hidden.device))).contiguous()
+    hidden = (hidden + encoder.embed_positions(sent(positions, hidden.device))).contiguous()
     hidden = functional.dropout(hidden, encoder.dropout, encoder.training)
-    return run_layers(encoder, hidden, None if bias is None else bias.to(hidden.device, hidden.dtype))
+    return run_layers(encoder, hidden, None if bias is None else sent(bias.to(hidden.dtype), hidden.device))
 
 
 def _sample(start: int, end: int, stand_ins: StandIns, at_random: bool) -> Tensor:
@@ -97,7 +98,7 @@ def decode(decoder: Any, tokens: Tensor, encoded: Encoded) -> Tensor:
     """The decoder's output at every position, given the right tokens before it."""
     hidden = decoder.embed_tokens(tokens) + decoder.embed_positions(tokens)
     hidden = functional.dropout(hidden, decoder.dropout, decoder.training)
-    future = torch.full((tokens.shape[1],) * 2, -math.inf).triu(1)[None, None].to(hidden.device, hidden.dtype)
+    future = hidden.new_full((tokens.shape[1],) * 2, -math.inf).triu(1)[None, None]
     for layer in decoder.layers:
         hidden = layer(hidden, future, encoded.states, encoded.bias)
     return decoder.layer_norm(hidden)

@@ -2,9 +2,10 @@
 
 import os
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from allograph.core import cache
 from allograph.core.console import say, warn
+from allograph.core.import_closure import own_code_digest
 from allograph.core.storage import digest, replacing
 from allograph.models.log import Validated
 
@@ -41,10 +43,16 @@ class Progress:
     loss_sum: float = 0.0
     labels_seen: int = 0
     curve: list[CurvePoint] = field(default_factory=list)
-    best_step: int = 0
+    best: list[tuple[list[float], int]] = field(default_factory=list)
+    """The rank and step of each validation whose weights are kept, the best first."""
     best_scores: Validated = field(default_factory=Validated)
     best_hypotheses: list[str] = field(default_factory=list)
     validations_since_best: int = 0
+
+    @property
+    def kept_steps(self) -> list[int]:
+        """The steps whose weights make the model if training ends now. With no validation, that is the last."""
+        return [step for _, step in self.best] or [self.step]
 
 
 class OptimizerState(TypedDict):
@@ -62,7 +70,14 @@ class Checkpoint(NamedTuple):
 
 def fingerprint(*parts: Any) -> str:
     """A name for a run's data and settings, and for the code that trains on them."""
-    return digest(parts, cache.code_digest("allograph.training.trainer"))
+    code = cache.code_digest("allograph.training.phases", "allograph.training.start")
+    return digest(parts, code, stage_script())
+
+
+def stage_script() -> str | None:
+    """A digest of the repository's own train stage, which its user may have edited."""
+    found = find_spec("stages") and find_spec("stages.train")
+    return own_code_digest(Path(found.origin), ["main"]) if found and found.origin else None
 
 
 def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,8 +109,7 @@ class Checkpoints:
 
     def save(self, progress: Progress, new: Mapping[int, Weights], optimizer: OptimizerState | None) -> None:
         """`new` has the weights that are not on disk yet, by step."""
-        chosen = progress.best_step or progress.step
-        steps = sorted({chosen, progress.step} if optimizer else {chosen})
+        steps = sorted({*progress.kept_steps, progress.step} if optimizer else progress.kept_steps)
         for step, weights in new.items():
             self._write(_weights_file(step), weights)
         self._write(_STATE, {"progress": asdict(progress), "steps": steps, "optimizer": optimizer})
@@ -107,6 +121,10 @@ class Checkpoints:
 
     def weights(self, step: int) -> Weights:
         return self._read(_weights_file(step))
+
+    def mean_weights(self, steps: Sequence[int]) -> Weights:
+        saved = [self.weights(step) for step in steps]
+        return {name: torch.stack([one[name] for one in saved]).mean(0) for name in saved[0]} if saved[1:] else saved[0]
 
     def _read(self, name: str) -> dict[str, Any]:
         return torch.load(self.folder / name, map_location="cpu", weights_only=True, mmap=True)

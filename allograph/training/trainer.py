@@ -20,7 +20,7 @@ from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
-from allograph.inference.baseline import Baseline
+from allograph.inference.baseline import Baseline, published_choice
 from allograph.inference.segmentation import segmentation_for
 from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
@@ -78,8 +78,7 @@ def train(params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, process
     heard = (example.clip.waveform() for example in spread(examples, CLIPS_TO_LISTEN_TO))
     saved = saved.configured(segmentation=segmentation_for(heard))
     if start.recipe.method == "none":
-        _keep_as_it_is(log, start, clips)
-        yield Trained(saved, log, [])
+        yield Trained(_kept_as_it_is(log, start, saved, clips), log, [])
         return
     if extra and not model.alphabet:
         raise UserError("train.lm_text is for models with a CTC output layer. Use train.method: probe, or unset it.")
@@ -161,10 +160,16 @@ def _augmenter(noise: str | None) -> Augmenter:
     return Augmenter(files)
 
 
-def _keep_as_it_is(log: TrainingLog, start: Start, clips: Sequence[Clip]) -> None:
+def _kept_as_it_is(log: TrainingLog, start: Start, saved: SavedModel, clips: Sequence[Clip]) -> SavedModel:
+    """A published model decodes as the untrained baseline does."""
     pretrained, config = start.pretrained, start.config
     say(f"train.epochs is 0, so {config.model} is kept as it is.")
-    if config.network_script is None:
-        family = family_of(pretrained.read_config(), pretrained.name)
-        if not family.can_write(pretrained, config.lang, [clip.native for clip in clips]):
-            log.warn("Untrained, this model lacks the language or many of its letters.")
+    if config.network_script is not None:
+        return saved
+    family = family_of(pretrained.read_config(), pretrained.name)
+    if not family.can_write(pretrained, config.lang, [clip.native for clip in clips]):
+        log.warn("Untrained, this model lacks the language or many of its letters.")
+    if saved.model.alphabet:
+        return saved
+    texts = [clip.native for clip in with_role(clips, Role.TRAIN) if clip.lang == config.lang]
+    return saved.configured(decoder=published_choice("attention", texts), no_repeat_ngram=saved.model.loop_guard(texts))

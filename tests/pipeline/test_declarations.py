@@ -15,7 +15,7 @@ from allograph.project.fingerprints import stage_code
 from allograph.project.git import gitignore
 from allograph.settings.params import Params
 from tests.workspace import ROOT, Workspace, finished
-from tools.settings_reference import reference
+from tools.reference import commands_page, settings_page
 
 LOADED = """
 import json, runpy, sys
@@ -67,8 +67,9 @@ def test_every_module_that_a_running_stage_loads_is_a_dependency(tmp_path, tone_
             assert set(ours) - unwatched - closure([ROOT / STAGES[name].script]).files == set()
 
 
-def test_the_settings_reference_is_current():
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference(), "run `make generated`"
+@pytest.mark.parametrize(("name", "page"), [("settings", settings_page), ("commands", commands_page)])
+def test_the_reference_pages_are_current(name, page):
+    assert (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") == page(), "run `make generated`"
 
 
 @pytest.mark.parametrize("section", [name for name, value in Params().model_dump().items() if isinstance(value, dict)])

@@ -1,5 +1,7 @@
-"""docs/settings.md and the default params.yaml, from the settings classes."""
+"""The manual's reference pages: settings from their classes, and commands from their parsers."""
 
+import argparse
+import importlib
 import json
 import re
 import types
@@ -8,6 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from allograph.cli import COMMANDS
 from allograph.models.recipe import DEFAULTS, SHARED_DEFAULTS
 from allograph.settings.params import Params
 from allograph.settings.section import Section
@@ -59,7 +62,7 @@ def _rows(section: type[Section], prefix: str) -> Iterator[str]:
     yield from ("| Key | Default | Values | Meaning |", "|---|---|---|---|")
     for name, field in section.model_fields.items():
         if not isinstance(_default(field), Section):
-            meaning = " ".join((field.description or "").split()).replace("|", "\\|")
+            meaning = _cell(field.description or "")
             yield f"| `{prefix}{name}` | `{yaml_value(_default(field))}` | {_kind(field.annotation)} | {meaning} |"
     for name, field in section.model_fields.items():
         if isinstance(inner := _default(field), Section):
@@ -70,10 +73,34 @@ def _default(field: FieldInfo) -> Any:
     return field.get_default(call_default_factory=True)
 
 
-def reference() -> str:
+def settings_page() -> str:
     kinds = {"probe": ("probe", "ctc"), "CTC, full": ("full", "ctc"), "CTC, lora": ("lora", "ctc")}
     kinds |= {"Whisper, full": ("full", "seq2seq"), "Whisper, lora": ("lora", "seq2seq")}
     recipes = [SHARED_DEFAULTS | DEFAULTS[kind] for kind in kinds.values()]
     table = [f"| | {' | '.join(kinds)} |", "|---" * (len(kinds) + 1) + "|"]
     table += [f"| `{name}` | {' | '.join(yaml_value(r[name]) for r in recipes)} |" for name in sorted(recipes[0])]
     return "\n".join([_INTRO, *_rows(Params, ""), "", _AUTO, *table, "", _ENVIRONMENT])
+
+
+def commands_page() -> str:
+    lines = ["# Commands", "", "`allograph COMMAND --help` prints the same."]
+    for name, summary in COMMANDS.items():
+        parser = argparse.ArgumentParser(prog=f"allograph {name}", add_help=False)
+        importlib.import_module(f"allograph.cli.{name}").add_arguments(parser)
+        formatter = parser._get_formatter()
+        actions = [action for action in parser._actions if action.help != argparse.SUPPRESS]
+        operands = [formatter._format_args(action, action.dest) for action in actions if not action.option_strings]
+        usage = " ".join([parser.prog, *operands])
+        lines += ["", f"## {name}", "", f"`{usage}`: {summary}.", "", "| Argument | Meaning |", "|---|---|"]
+        for action in actions:
+            # How argparse itself writes an option with two names differs between versions of Python.
+            written = ", ".join(action.option_strings) or action.metavar or action.dest
+            if action.option_strings and action.nargs != 0:
+                written = f"{written} {formatter._format_args(action, action.dest.upper())}"
+            meaning = formatter._expand_help(action) if action.help else ""
+            lines.append(f"| `{_cell(str(written))}` | {_cell(meaning)} |")
+    return "\n".join([*lines, ""])
+
+
+def _cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")

@@ -1,84 +1,32 @@
-"""`allograph init`, from copies installed outside the checkout."""
+"""`allograph init`. tests/pipeline runs such a repository from a wheel."""
 
 import json
 import os
 import posixpath
 import re
-import shutil
-import site
-import subprocess
-import sys
-import venv
 from types import SimpleNamespace
 
 import pytest
 
 from allograph.cli import main
-from allograph.project.repository import repository_files
+from allograph.core.storage import write_text
+from allograph.project.repository import commit_run, repository_files
 from tests.reporting.shell import commit, shell, start_repository
-from tests.workspace import ROOT
 
 
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
-    for name in ("allograph", "corpora", "stages", "studies", "docs", "tools", ".github"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns(".runs", "__pycache__"))
-    rules = (".dvcignore", ".gitignore", ".gitattributes")
-    for name in ("dvc.yaml", "requirements.txt", "pyproject.toml", "README.md", "LICENSE", *rules):
-        shutil.copy(ROOT / name, folder)
-    start_repository(folder)
-    commit(folder)
-    return folder
-
-
-class Environment:
-    """A new environment that borrows this one's other libraries, which take minutes to install."""
-
-    def __init__(self, folder):
-        venv.create(folder)
-        self.packages = next(folder.glob("lib/python*/site-packages"))
-        (self.packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-        self.variables = os.environ | {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-        self.variables |= {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-        self.variables.pop("PYTHONPATH", None)
-        self.folder = folder
-
-    def __call__(self, *command, cwd=None):
-        done = subprocess.run(
-            command, cwd=cwd or self.folder, env=self.variables, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def install(self, what):
-        self("python", "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", what)
-        assert str(self.packages) in self("python", "-c", "import allograph; print(allograph.__file__)")
-
-
-@pytest.mark.slow
-def test_a_wheel_makes_a_repository_that_runs_and_reruns_after_an_upgrade(source, tmp_path, pretrained):
-    shell(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=source)
-    run, folder, wheel = Environment(tmp_path / "env"), tmp_path / "my research", next(tmp_path.glob("*.whl"))
-    run.install(wheel)
-    run("allograph", "init", folder)
-    assert run("git", "status", "--porcelain", cwd=folder) == ""
-    assert (folder / (folder / "requirements.txt").read_text().split()[0]).read_bytes() == wheel.read_bytes()
-    assert str(tmp_path) not in run("git", "log", "-p", cwd=folder)
-    for name, content in repository_files().items():
-        assert name == "requirements.txt" or (folder / name).read_bytes() == content
-
-    params = (folder / "params.yaml").read_text().replace("openai/whisper-base", str(pretrained("wav2vec2")))
-    params = re.sub(r"(train|valid|test)_clips:", r"\1_clips: 6", params).replace("epochs: auto", "epochs: 1")
-    (folder / "params.yaml").write_text(params)
-    assert run("dvc", "repro", cwd=folder).count("Running stage") == 8
-    commit(folder)
-    run("allograph", "compare", "HEAD", "HEAD", "--fail-if-stale", cwd=folder)
-    assert run("dvc", "repro", cwd=folder).count("didn't change, skipping") == 7
-
-    (run.packages / "allograph/version.py").write_text('__version__ = "99.0"\n')
-    run("dvc", "repro", "sources", cwd=folder)
-    assert len(json.loads(run("dvc", "status", "--json", cwd=folder))) == 8
+def test_a_wheel_travels_with_the_repository_and_all_is_committed_without_a_git_identity(tmp_path, monkeypatch):
+    wheel, folder = tmp_path / "allograph-1-py3-none-any.whl", tmp_path / "my research"
+    wheel.write_bytes(b"wheel")
+    installed = SimpleNamespace(read_text=lambda _: json.dumps({"url": wheel.as_uri()}))
+    monkeypatch.setattr("importlib.metadata.distribution", lambda _: installed)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    assert main(["init", str(folder)]) == 0
+    assert (folder / (folder / "requirements.txt").read_text().split()[0]).read_bytes() == b"wheel"
+    (folder / "params.yaml").write_text("lang: cs")
+    (folder / "notes.txt").write_text("private")
+    commit_run(folder, "A round")
+    assert shell("git", "status", "--porcelain", cwd=folder) == "?? notes.txt"
+    assert str(tmp_path) not in shell("git", "log", "-p", cwd=folder)
 
 
 @pytest.mark.parametrize(
@@ -146,8 +94,9 @@ def test_a_users_files_are_neither_changed_nor_committed(tmp_path):
     assert "data" not in shell("git", "status", "--porcelain", cwd=tmp_path)
 
 
-def test_a_users_own_pipeline_stops_it_before_anything_is_written(tmp_path):
-    (tmp_path / "params.yaml").write_text("mine: 1")
-    with pytest.raises(SystemExit, match=r"already has its own params\.yaml"):
+@pytest.mark.parametrize("name", ["params.yaml", "data/model/config.json"])
+def test_a_users_own_pipeline_or_a_namesake_of_an_output_stops_it_before_anything_is_written(name, tmp_path):
+    write_text(tmp_path / name, "mine: 1")
+    with pytest.raises(SystemExit, match=name):
         main(["init", str(tmp_path)])
-    assert [path.name for path in tmp_path.iterdir()] == ["params.yaml"]
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tmp_path / name]

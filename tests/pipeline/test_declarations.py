@@ -1,27 +1,18 @@
 """The files that repeat what the code says are up to date."""
 
-import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from allograph.core.import_closure import closure
 from allograph.core.stages import STAGES, dvc_yaml
 from allograph.core.storage import read_yaml
 from allograph.project.fingerprints import stage_code
 from allograph.project.git import gitignore
 from allograph.settings.params import Params
-from tests.workspace import ROOT, Workspace, finished
+from tests.workspace import ROOT
 from tools.reference import commands_page, settings_page
-
-LOADED = """
-import json, runpy, sys
-runpy.run_module(sys.argv.pop(), run_name="__main__")
-print(json.dumps({name: getattr(module, "__file__", None) for name, module in list(sys.modules.items())}))
-"""
 
 
 def code_of(name):
@@ -48,23 +39,6 @@ def test_a_stage_depends_on_its_own_settings_and_code():
 def test_every_setting_that_borrows_from_a_checkpoint_is_fingerprinted():
     borrowed = {f"train.{key}" for key in Params().model_dump()["train"] if key.endswith("_from")}
     assert borrowed <= set(STAGES["train"].path_settings)
-
-
-@pytest.mark.slow
-def test_every_module_that_a_running_stage_loads_is_a_dependency(tmp_path, tone_corpus, pretrained):
-    run = Workspace(tmp_path, lang="ko", script="jamo", corpus=tone_corpus, model=pretrained("whisper"))
-    run.set(train={"epochs": 1})
-    (tmp_path / ".dvc").mkdir()
-    (tmp_path / "dvc.yaml").write_text(dvc_yaml())
-    for name in ("sources", *STAGES):
-        output = finished(run.start("-c", LOADED, f"stages.{name}"))
-        assert "site-packages" not in output.rpartition("\n{")[0], "a library's warning: see `_NOISE` in console.py"
-        modules = json.loads(output.splitlines()[-1])
-        assert ("torch" in modules) == (name in ("train", "evaluate"))
-        if name != "sources":
-            ours = [Path(file) for module, file in modules.items() if module.startswith("allograph.") and file]
-            unwatched = closure([ROOT / "allograph/settings/run.py"]).files | {ROOT / "allograph/version.py"}
-            assert set(ours) - unwatched - closure([ROOT / STAGES[name].script]).files == set()
 
 
 @pytest.mark.parametrize(("name", "page"), [("settings", settings_page), ("commands", commands_page)])

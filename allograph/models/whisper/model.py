@@ -11,6 +11,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
@@ -21,7 +22,12 @@ from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
 from allograph.models.masking import length_mask, span_mask
 from allograph.models.pretrained import loading
-from allograph.models.pretrained.coverage import whisper_can_write, whisper_code, whisper_languages
+from allograph.models.pretrained.coverage import (
+    whisper_can_write,
+    whisper_code,
+    whisper_languages,
+    whisper_own_language,
+)
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.recipe import Recipe
 from allograph.models.whisper import passes
@@ -69,7 +75,7 @@ class TunedWhisper(FineTunedModel):
         self.stand_ins: passes.StandIns | None = None
         self.lang, self.known = lang, whisper_languages(pretrained)
         self.multilingual: bool = getattr(self.network.generation_config, "is_multilingual", False)
-        self.own_code = self._set_language(lang, stand_in)
+        self.own_code = self._set_language(lang, stand_in, whisper_own_language(pretrained))
         self.most_labels = config.max_target_positions - len(self.prefix())
         rules = self.network.generation_config
         rules.no_repeat_ngram_size = rules.no_repeat_ngram_size or NO_REPEAT
@@ -209,12 +215,12 @@ class TunedWhisper(FineTunedModel):
     def _tokens(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
 
-    def _set_language(self, lang: str, stand_in: str | None) -> str:
+    def _set_language(self, lang: str, stand_in: str | None, own: str | None) -> str:
         """Fix the language and task for the tokenizer and for generation, and return the language's code."""
         rules, known = self.network.generation_config, self.known
         if stand_in is not None and whisper_code(stand_in) not in known:
             raise UserError(f'train.whisper_language is "{stand_in}". Use one of: {", ".join(sorted(known))}.')
-        wishes = [stand_in, lang, getattr(rules, "language", None), "en", *known]
+        wishes = [stand_in, lang, TO_LANGUAGE_CODE.get(own or "", own), "en", *known]
         code = next(whisper_code(wish) for wish in wishes if wish and whisper_code(wish) in known)
         rules.forced_decoder_ids = self.network.config.forced_decoder_ids = None
         # The stock pipeline would otherwise use five beams and stop at 256 tokens.

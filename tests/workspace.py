@@ -63,7 +63,7 @@ class Workspace:
     def weights(self):
         from safetensors.torch import load
 
-        return load(next(self.paths.model.glob("*.safetensors")).read_bytes())
+        return load((self.paths.model / "model.safetensors").read_bytes())
 
 
 def finished(process):

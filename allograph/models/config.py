@@ -9,13 +9,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json, write_json
+from allograph.models.folder import CONFIG
 from allograph.settings.text import TextSettings
 from allograph.text.normalizer import Normalizer
 from allograph.text.scripts import converter, inverse
 from allograph.text.spelling import script_for
 from allograph.text.vocabulary import Vocabulary
 
-CONFIG = "allograph.json"
 FORMAT = 3
 UNCONVERTED = ("native", "hangul", "hanzi", "kanji")
 

@@ -1,6 +1,5 @@
 """A trained model, and the folder that holds it. Only safetensors, JSON and NumPy arrays are read."""
 
-import shutil
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +10,17 @@ import torch
 from allograph.core.errors import UserError
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder
-from allograph.models.config import CONFIG, ModelConfig, Spelling, read_config, write_config
+from allograph.models.config import ModelConfig, Spelling, read_config, write_config
 from allograph.models.decoders import LANGUAGE_MODEL, final_decoder, plain_decoder
 from allograph.models.families import tuned_class
+from allograph.models.folder import BASE, has_content, is_probe, writing_model
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
 from allograph.models.pretrained.finding import Pretrained
-from allograph.models.probe.model import PROBE, Probe
+from allograph.models.probe.model import Probe
 from allograph.models.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
-
-UNTRAINED = "untrained"
 
 M = TypeVar("M", bound=SpeechModel)
 
@@ -57,18 +55,15 @@ class SavedModel:
 
 
 def save_model(saved: SavedModel, folder: Path) -> None:
-    if folder.is_dir() and any(folder.iterdir()):
-        if not (folder / CONFIG).is_file():
-            raise UserError(f"{folder} holds files that are not a model of allograph's. Move them, or name another.")
-        shutil.rmtree(folder)
-    # Written first, so that a folder left half-written by a kill is known to be ours to replace.
-    write_config(folder, saved.config)
-    saved.model.save(folder)
-    saved.trained_on.save(folder)
-    if saved.untrained:
-        saved.untrained.save(folder / UNTRAINED)
-    elif saved.search:
-        saved.search.save(folder / LANGUAGE_MODEL)
+    with writing_model(folder) as scratch:
+        write_config(scratch, saved.config)
+        saved.model.save(scratch)
+        saved.trained_on.save(scratch)
+        if saved.untrained:
+            # The whole published model also serves as a probe's encoder.
+            saved.untrained.save(scratch / BASE)
+        elif saved.search:
+            saved.search.save(scratch / LANGUAGE_MODEL)
 
 
 def open_model(folder: Path, device: torch.device) -> SavedModel:
@@ -76,7 +71,8 @@ def open_model(folder: Path, device: torch.device) -> SavedModel:
     config = read_config(folder)
     choice = config.decoder
     if choice and choice.name == "untrained":
-        published = open_published(Pretrained.of_folder(folder / UNTRAINED), config.lang, TrainSettings(), device)
+        base = folder / (BASE if has_content(folder / BASE / "config.json") else "untrained")
+        published = open_published(Pretrained.of_folder(base), config.lang, TrainSettings(), device)
         return as_untrained(config, published)
     model = _open_network(folder, config, device)
     search = None
@@ -111,7 +107,7 @@ def open_probe(folder: Path, device: torch.device) -> Probe:
 
 
 def _open_network(folder: Path, config: ModelConfig, device: torch.device) -> SpeechModel:
-    if (folder / PROBE).is_file() or config.method == "probe":
+    if is_probe(folder) or config.method == "probe":
         return open_probe(folder, device)
     if not any(folder.glob("model*.safetensors")):
         raise UserError(f"{folder} has no model.safetensors. Copy the whole folder again.")

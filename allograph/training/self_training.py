@@ -17,13 +17,13 @@ from allograph.inference.baseline import Baseline
 from allograph.inference.confidence import Evidence, utterance_confidence, weighed_words
 from allograph.inference.engine import Engine, Utterance, over_clips
 from allograph.models.config import ModelConfig, Spelling, read_config
+from allograph.models.folder import model_digest
 from allograph.models.log import SelfTraining, TrainingLog
 from allograph.models.recipe import Recipe
 from allograph.models.saved import SavedModel, open_model
 from allograph.training.finishing import Finished, finish
 from allograph.training.phases import Training, trained_weights
 from allograph.training.sampler import Example, epoch_hours, usable
-from allograph.training.start import model_digest
 
 # Of the clips in which the teacher hears words, this share is kept, the most confident first.
 SHARE_KEPT = 0.8

@@ -9,17 +9,18 @@ import torch
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.places import locate
-from allograph.core.storage import digest, file_digest
+from allograph.core.storage import digest
 from allograph.models.building import build_model
 from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
 from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
+from allograph.models.folder import is_probe, model_digest
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
 from allograph.models.pretrained.coverage import has_ctc_head
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
-from allograph.models.probe.model import PROBE, Probe
+from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe, Task, resolve_recipe
 from allograph.models.trained_on import TrainedOn
 from allograph.models.whisper.languages import knows_well
@@ -44,14 +45,6 @@ class Start:
         return digest(self.pretrained.key, parent and parent.digest, self.config.units)
 
 
-def model_digest(folder: Path) -> str:
-    """Of all that decides what a saved model writes."""
-    files = (
-        path for path in sorted(folder.rglob("*")) if path.is_file() and path.name not in ("README.md", ".gitignore")
-    )
-    return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])
-
-
 def starting_point(
     params: Params, vocabulary: Vocabulary, hours: float, unlabelled: bool, processes: Processes
 ) -> Start:
@@ -73,7 +66,7 @@ def starting_point(
     torch.manual_seed(params.seed)
 
     model: SpeechModel
-    if earlier and settings.start_from and (folder / PROBE).is_file():
+    if earlier and settings.start_from and is_probe(folder):
         model = probe = Probe.open(folder, processes.inference_device)
         pretrained = probe.parts.pretrained
         task = replace(

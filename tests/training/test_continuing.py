@@ -28,12 +28,15 @@ def more_letters(tmp_path_factory):
 
 
 def weights(folder):
-    return {(path.name, name): w for path in folder.glob("*.safetensors") for name, w in load_file(path).items()}
+    """By the names of today's format, which keeps a probe's head and top layers in one file."""
+    files = {"": "model", "head.": "head", "top.": "top"}
+    paths = {prefix: folder / f"{name}.safetensors" for prefix, name in files.items()}
+    return {prefix + key: w for prefix, path in paths.items() if path.is_file() for key, w in load_file(path).items()}
 
 
 def assert_keeps_everything(parent, child):
     before, after = weights(parent), weights(child)
-    for key in before.keys() - {("head.safetensors", "writable")}:
+    for key in before.keys() - {"head.writable"}:
         torch.testing.assert_close(after[key][: len(before[key])], before[key], atol=1e-7, rtol=0)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
@@ -44,7 +43,7 @@ def test_tuned_layers_move_and_the_saved_model_is_the_one_that_was_validated(kin
     assert [point["step"] for point in run.curve()] == [12, 24, 36, 48]
     assert summary["best_step"] > 12
     assert run.metrics()["valid"]["cer"] == pytest.approx(summary["validation"]["cer"], abs=1e-4)
-    name, tuned = next(item for item in load_file(run.paths.model / "top.safetensors").items() if item[1].ndim == 2)
+    name, tuned = next((key[4:], w) for key, w in run.weights().items() if key.startswith("top.") and w.ndim == 2)
     probe = open_model(run.paths.model, torch.device("cpu")).model
     assert not torch.equal(tuned, probe.parts.encoder_class.top_layers(probe.parts.pretrained, 1, 2).state_dict()[name])
     shutil.rmtree(tmp_path / "cache")

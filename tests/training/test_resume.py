@@ -213,5 +213,5 @@ def test_two_experiments_at_once_share_a_cold_cache(workspace, tmp_path, monkeyp
     alone = workspace("whisper", **NOISY).run("train")
     for run in runs:
         assert_same_result(run, alone)
-        encoder = "encoder/model.safetensors"
+        encoder = "base/model.safetensors"
         assert (run.paths.model / encoder).read_bytes() == (alone.paths.model / encoder).read_bytes()

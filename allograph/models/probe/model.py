@@ -22,6 +22,7 @@ from allograph.decoding.output import Output
 from allograph.models.ctc import CtcOutputModel
 from allograph.models.devices.hardware import autocast, sent
 from allograph.models.families import family_of, width_of
+from allograph.models.folder import BASE
 from allograph.models.interface import Batch, Inputs, Phase
 from allograph.models.masking import length_mask
 from allograph.models.pretrained.coverage import whisper_can_write
@@ -32,8 +33,7 @@ from allograph.models.probe.source import FrozenLayers, PretrainedParts
 from allograph.models.recipe import Recipe
 from allograph.text.vocabulary import Vocabulary
 
-PROBE = "probe.json"
-FORMAT = 2
+FORMAT = 3
 SHAPE = {"width": 320, "blocks": 2, "kernel": 9, "expansion": 1}
 # A student that hears all that its teacher heard has nothing to learn from it.
 STUDENT_MASKING = 0.15
@@ -72,10 +72,12 @@ class Probe(CtcOutputModel):
 
     @classmethod
     def open(cls, folder: Path, device: torch.device) -> "Probe":
-        saved = read_json(folder / PROBE, FORMAT)
+        earlier = not (folder / "config.json").is_file()
+        saved = read_json(folder / ("probe.json" if earlier else "config.json"), FORMAT)
         old = FrozenLayers(saved["layers"], saved.get("precision", ""), format_1=True)
         frozen = FrozenLayers(**saved["frozen"]) if "frozen" in saved else old
-        parts = PretrainedParts(Pretrained.of_folder(folder / "encoder"), frozen.usable_on(device))
+        base = Pretrained.of_folder(folder / ("encoder" if earlier else BASE))
+        parts = PretrainedParts(base, frozen.usable_on(device))
         # Format 1 rounded the weights for storage, so in fp32 they give other features than the original's.
         key = saved["encoder"] if "frozen" in saved else digest(saved["encoder"], frozen.precision)
         alphabet = Alphabet(tuple(saved["tokens"]), 0, saved["delimiter"])
@@ -83,13 +85,9 @@ class Probe(CtcOutputModel):
         probe.keeps_decoder = parts.has_decoder
         probe.add_top_layers(saved["layers"] - frozen.layers)
         try:
-            probe.head.load_state_dict(load_file(folder / "head.safetensors"))
-            if probe.top:
-                probe.top.load_state_dict(load_file(folder / "top.safetensors"))
+            probe.load_state_dict(_earlier_weights(folder) if earlier else load_file(folder / "model.safetensors"))
         except (OSError, SafetensorError, RuntimeError):
-            raise UserError(
-                f"{folder}: head.safetensors or top.safetensors is missing or damaged. Copy the whole folder again."
-            ) from None
+            raise UserError(f"{folder}: its weights are missing or damaged. Copy the whole folder again.") from None
         return probe
 
     @property
@@ -193,12 +191,10 @@ class Probe(CtcOutputModel):
 
     def save(self, folder: Path) -> None:
         self.parts.unload()
-        self.parts.save(folder / "encoder", self.layers, self.keeps_decoder)
-        for name, part in (("head", self.head), ("top", self.top)):
-            if part is not None:
-                weights = {key: value.cpu().contiguous() for key, value in part.state_dict().items()}
-                save_file(weights, folder / f"{name}.safetensors")
-        description = {
+        self.parts.save(folder / BASE, self.layers, self.keeps_decoder)
+        weights = {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
+        save_file(weights, folder / "model.safetensors")
+        structure = {
             "encoder": self.encoder_key,
             "layers": self.layers,
             "frozen": asdict(self.parts.frozen),
@@ -207,7 +203,7 @@ class Probe(CtcOutputModel):
             "delimiter": self.alphabet.delimiter,
             "tokens": self.alphabet.tokens,
         }
-        write_json(folder / PROBE, description, FORMAT)
+        write_json(folder / "config.json", structure, FORMAT)
 
     def _encoded(self, inputs: Inputs) -> Any:
         return self.remainder()(inputs)
@@ -221,6 +217,12 @@ class Probe(CtcOutputModel):
         if self.training and self.top_masking:
             inputs = masked(inputs, real, self.top_masking)
         return self.top(inputs, sent(real, batch.inputs.device) if padded else None)
+
+
+def _earlier_weights(folder: Path) -> dict[str, Tensor]:
+    """Formats 1 and 2 have a file for each part."""
+    paths = (folder / f"{part}.safetensors" for part in ("head", "top"))
+    return {f"{path.stem}.{key}": value for path in paths if path.is_file() for key, value in load_file(path).items()}
 
 
 class _HeadAlone(Probe):

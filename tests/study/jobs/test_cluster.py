@@ -89,7 +89,7 @@ def test_a_job_whose_worker_is_killed_resumes_elsewhere_and_equals_a_serial_run(
         serial = Workspace(tmp_path / "serial", corpus=tone_corpus, **settings).run(*PREPARE, "train", "evaluate")
     finally:
         torch.set_num_threads(threads)
-    (weights,) = Path("studies/.runs/trial").glob("train/*/data/model/head.safetensors")
+    (weights,) = Path("studies/.runs/trial").glob("train/*/data/model/model.safetensors")
     assert weights.read_bytes() == (serial.paths.model / weights.name).read_bytes()
     (line,) = lines_of(Path("reports/studies/trial/results.csv"))
     assert float(line["cer"]) == serial.metrics()["test"]["cer"]

@@ -29,15 +29,18 @@ _FOLDER_RULES = """\
 /reports/report.html
 /studies/.runs/
 __pycache__/
-
-# Recordings and their transcripts, wherever they lie. `git add --force` adds one all the same.
 """
+_MEDIA_HEADING = "\n# Recordings and their transcripts, wherever they lie. `git add --force` adds one all the same.\n"
 
 
 def gitignore() -> str:
+    return _FOLDER_RULES + media_rules()
+
+
+def media_rules() -> str:
     suffixes = [suffix for suffix in (*_TRANSCRIPT_SUFFIXES, *AUDIO_SUFFIXES) if suffix not in _AMBIGUOUS_SUFFIXES]
     in_any_case = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", each) for each in suffixes)
-    return _FOLDER_RULES + "".join(f"*{pattern}\n" for pattern in in_any_case)
+    return _MEDIA_HEADING + "".join(f"*{pattern}\n" for pattern in in_any_case)
 
 
 def git(folder: Path, *arguments: str, check: bool = True) -> str:

@@ -112,6 +112,8 @@ def create_repository(folder: Path) -> None:
         ours += [".dvc/config", ".dvc/.gitignore"]
     for name in different:
         lines = f" Add these lines to it:\n{files[name].decode()}" if name in _RULES else ""
+        if name == ".gitignore":
+            lines = " Our rules are in .git/info/exclude, for this clone alone. Copy them into it for other clones."
         warn(f"Your own {name} is kept.{lines}")
     commit(folder, "Start an allograph research repository", [*ours, *make_safe(folder)])
 

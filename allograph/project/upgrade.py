@@ -11,7 +11,7 @@ from allograph.core.errors import UserError
 from allograph.core.migrations import FIRST_RELEASE_DEFAULTS, is_earlier_declaration
 from allograph.core.stages import LOCAL_STATE
 from allograph.core.storage import editable_yaml, read_json, write_bytes, yaml_text
-from allograph.project.git import git, local_rules
+from allograph.project.git import git, local_rules, media_rules
 from allograph.project.repository import RECORD, make_safe, recorded_digest, repository_files, write_record
 from allograph.settings.params import completed_params
 
@@ -36,7 +36,7 @@ def upgrade_repository(folder: Path) -> bool:
     merges: dict[str, Callable[[bytes], bytes]] = {
         "params.yaml": lambda theirs: completed_params(theirs, FIRST_RELEASE_DEFAULTS if is_first_release else {}),
         "dvc.yaml": lambda theirs: _merged_pipeline(theirs, files["dvc.yaml"]),
-        ".gitignore": _without_old_rules,
+        ".gitignore": _merged_gitignore,
         ".dvcignore": _without_old_rules,
     }
 
@@ -119,6 +119,12 @@ def _merged_pipeline(theirs: bytes, ours: bytes) -> bytes:
 def _path(entry: str | dict[str, object]) -> str:
     """An entry with options is a mapping from its path."""
     return entry if isinstance(entry, str) else next(iter(entry))
+
+
+def _merged_gitignore(theirs: bytes) -> bytes:
+    """The new rules go first, so that the user's exceptions to them hold."""
+    media = media_rules().lstrip().encode()
+    return _without_old_rules(theirs if media.partition(b"\n")[0] in theirs else media + b"\n" + theirs)
 
 
 def _without_old_rules(rules: bytes) -> bytes:

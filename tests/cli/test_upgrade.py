@@ -83,8 +83,9 @@ def test_edits_to_the_settings_the_pipeline_and_the_rules_are_carried_over(relea
     assert (params.lang, params.report.transcripts) == ("cs", "auto")
     assert "# Czech" in Path("params.yaml").read_text()
     assert Path(".dvcignore").read_text().split() == ["__pycache__", "*.log"]
-    assert shell("git", "check-ignore", "recordings/", "recordings/a", "a.log", "a.wav").split()[0] == "recordings/a"
-    shell("git", "check-ignore", "a.wav")
+    assert shell("git", "check-ignore", "recordings/a", "a.log").split() == ["recordings/a", "a.log"]
+    assert shell("git", "check-ignore", "-v", "a.wav").startswith(".gitignore:")
+    assert "/recordings/*\n" not in Path(".gitignore").read_text()
 
 
 def test_a_killed_upgrade_is_finished_and_staged_by_the_next(monkeypatch):

@@ -14,7 +14,7 @@ from allograph.core.errors import UserError
 from allograph.core.stages import Paths
 from allograph.models.config import read_config
 from allograph.models.folder import model_files
-from allograph.settings.overrides import override
+from allograph.settings.params import override
 
 KEPT = Path("models")
 

@@ -11,7 +11,7 @@ import psutil
 from allograph.core.cache import size_limit
 from allograph.models import recipe
 from allograph.models.whisper.languages import knows_well
-from allograph.settings.overrides import override
+from allograph.settings.params import override
 
 LONGEST_WAIT_MINUTES = 240
 # More cores than this add little to the small matrices of a probe's training.

@@ -1,1 +1,1 @@
-"""Typed settings: one module per section of params.yaml."""
+"""Typed settings: the sections of params.yaml, and what a stage starts from."""

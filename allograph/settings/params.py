@@ -1,22 +1,41 @@
 """All of params.yaml. A key that is left out takes its default, so older files keep working."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from allograph.core.migrations import REMOVED_SETTINGS, current_settings
-from allograph.core.plugin import SCRIPT
+from allograph.core.plugin import SCRIPT, Plugin
 from allograph.core.storage import editable_yaml, parse_yaml, read_yaml, yaml_text
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
-from allograph.settings.plugin import PluginSettings
-from allograph.settings.report import ReportSettings
 from allograph.settings.section import Section, checked
 from allograph.settings.text import TextSettings, VocabSettings
 from allograph.settings.train import TrainSettings
 from allograph.text.scripts import check_script
+
+# Hydra reads these as text without quotes, unless they are one of its words for a number, a truth value or null.
+_PLAIN = re.compile(r"(?!(?:nan|inf|true|false|null)$)[a-z/_][a-z0-9/_.@-]*", re.IGNORECASE | re.ASCII)
+
+
+class PluginSettings(Section):
+    model_config = ConfigDict(extra="allow")
+
+    path: str | None = Field(None, min_length=1)
+    """A Python file with your own loss, head, augmentation or metric; see [plugins](plugins.md). Any other key under
+    `plugin` is that file's own setting, as in `-S +plugin.weight=0.3`."""
+
+    def find(self) -> Plugin | None:
+        return Plugin.at(self.path, self.model_extra or {}) if self.path else None
+
+
+class ReportSettings(Section):
+    transcripts: bool | Literal["auto"] = "auto"
+    """Show transcripts, characters and names in report.md, which is kept in git. `auto` does so only for the demo and
+    public Hub data sets. report.html, which git ignores, always has them."""
 
 
 class Params(Section):
@@ -106,3 +125,13 @@ def with_settings(content: bytes, settings: Mapping[str, object]) -> bytes:
             params[key] = value
     checked(Params, parse_yaml(text := yaml_text(params), "params.yaml"), "params.yaml")
     return text.encode()
+
+
+def override(key: str, value: str | int) -> str:
+    """The argument of `dvc exp run -S` that gives `key` this very value. A shell needs it quoted once more."""
+    # No stage needs this, and it is slow to import.
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    if isinstance(value, str) and not _PLAIN.fullmatch(value):
+        value = QuotedString(value.replace("${", r"\${"), Quote.double).with_quotes()
+    return f"{key}={value}"

@@ -145,7 +145,7 @@ def test_a_clone_reviews_the_run_without_the_cache_and_with_it_reruns_nothing(ru
 
 
 def test_an_edit_that_changes_no_result_stops_at_its_stage(run, tmp_path):
-    edited = [run.library / "allograph/settings/report.py", run.library / "allograph/bundled/stages/vocab.py"]
+    edited = [run.library / "allograph/settings/params.py", run.library / "allograph/bundled/stages/vocab.py"]
     originals = {file: file.read_bytes() for file in edited}
     try:
         for file, original in originals.items():

@@ -25,7 +25,8 @@ stages:
       - data/corpus/manifest.jsonl
       - data/corpus/summary.json
       - data/corpus/dropped.jsonl
-      - data/corpus/clips
+      - data/corpus/unread.jsonl
+      - data/corpus/.shards
 
   convert:
     cmd: python -m stages.convert
@@ -64,7 +65,7 @@ stages:
     outs:
       - data/audio/state.json
       - data/audio/dataset_info.json
-      - data/audio/data-00000-of-00001.arrow
+      - data/audio/.shards
 
   train:
     cmd: python -m stages.train
@@ -80,7 +81,7 @@ stages:
       - data/vocab/units.json
       - data/audio/state.json
       - data/audio/dataset_info.json
-      - data/audio/data-00000-of-00001.arrow
+      - data/audio/.shards
     outs:
       - data/model/allograph.json
       - data/model/README.md
@@ -117,7 +118,7 @@ stages:
       - data/vocab/units.json
       - data/audio/state.json
       - data/audio/dataset_info.json
-      - data/audio/data-00000-of-00001.arrow
+      - data/audio/.shards
       - data/model/allograph.json
       - data/model/README.md
       - data/model/trained-on.json
@@ -156,7 +157,7 @@ stages:
       - data/vocab/stats.json
       - data/audio/state.json
       - data/audio/dataset_info.json
-      - data/audio/data-00000-of-00001.arrow
+      - data/audio/.shards
       - data/train/summary.json
       - data/train/curves.csv
       - data/eval/predictions.jsonl

@@ -16,8 +16,8 @@ __all__ = ["SAMPLE_RATE", "AudioError", "is_nearly_silent", "own_channels", "rea
 SAMPLE_RATE = 16_000
 MAX_RECORDING_HOURS = 24
 
-CANCELLING = "channels that cancel"
-INTEGER_SCALE = "float samples at integer scale"
+CANCELLING = "channels that cancel, of which one was read"
+INTEGER_SCALE = "float samples at integer scale, which were scaled down"
 
 _RATES = range(1_000, 768_001)
 _NOT_MPEG = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd", b"fLaC")

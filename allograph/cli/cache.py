@@ -7,6 +7,7 @@ from allograph.core import cache
 from allograph.core.console import say, warn
 
 KINDS = {
+    "decoded": "what download has decoded, and where it lies; without it an edit costs a whole download",
     "features": "encoded audio; computed again when needed",
     "transcripts": "untrained models' transcripts; computed again when needed",
     "alignments": "cuts of the recordings that have `align_with`; computed again when needed",

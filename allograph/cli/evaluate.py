@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from allograph.audio.files import read_audio
 from allograph.comparison.systems import ScoredSystem, SystemsOnCorpus
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
@@ -73,8 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
         results = SystemsOnCorpus(title, spelling.lang, spelling.script, scored, names, notes)
         _print(results, arguments.json)
         if page:
-            paths = {clip.id: folder / clip.path for clip in corpus.clips}
-            write_text(page, to_html(results.page(), spelling.lang, lambda clip: read_audio(paths[clip])))
+            clips = {clip.id: clip for clip in corpus.clips}
+            write_text(page, to_html(results.page(), spelling.lang, lambda clip: clips[clip].waveform()))
             say(f"Wrote {page}. It holds the corpus's audio and text, so keep it out of git if those are private.")
     return 0
 

@@ -6,22 +6,28 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from allograph.audio.files import read_audio
-from allograph.audio.store import as_pcm, pcm_digest
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_jsonl
 from allograph.core.wording import counted
-from allograph.corpus.clips import MANIFEST, Clip, read_clips
-from allograph.corpus.extraction import recording_digest
-from allograph.corpus.gather import gather
-from allograph.corpus.output import DROPPED, write_output
-from allograph.corpus.parts import read_parts
+from allograph.corpus.clips import MANIFEST, Clip, read_clips, with_digests
+from allograph.corpus.decoded import temporary
+from allograph.corpus.extraction import Extractor
+from allograph.corpus.gather import DROPPED, download
 from allograph.corpus.sources import sources_of
-from allograph.corpus.splitting.frozen import find_rows
-from allograph.corpus.splitting.pins import Pin, PinnedSet, corpus_key, file_size, name_digest, read_sets, write_sets
+from allograph.corpus.splitting.holdout import SHARED_SENTENCE
+from allograph.corpus.splitting.pins import (
+    FrozenSet,
+    Pin,
+    corpus_key,
+    file_size,
+    find_rows,
+    name_digest,
+    read_frozen,
+    write_frozen,
+)
 from allograph.corpus.splitting.selection import OVER_BUDGET
-from allograph.corpus.splitting.splits import SHARED_SENTENCE
+from allograph.corpus.subcorpus import read_subcorpora
 from allograph.corpus.summary import read_summary
 from allograph.inference.forced_segmentation import cached_segments
 from allograph.settings.params import Params, read_params
@@ -40,14 +46,14 @@ def run(arguments: argparse.Namespace) -> int:
     if params.data.frozen is None:
         raise UserError("data.frozen is null, so no frozen clips would be used. Set it to frozen.json.")
     path = Path(params.data.frozen)
-    earlier = read_sets(path) if path.exists() else []
-    with tempfile.TemporaryDirectory() as temporary:
+    earlier = read_frozen(path) if path.exists() else []
+    with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.corpus_dir
         if not (folder / MANIFEST).is_file():
-            folder = Path(temporary, "corpus")
-            folder.mkdir()
-            write_output(folder, gather(Path(params.corpus), params.lang, params.data, folder, cached_segments))
-        pinned = _present(params, folder, Path(temporary))
+            folder = Path(scratch)
+            download(Path(params.corpus), params.lang, params.data, folder, cached_segments, Path())
+        with temporary() as decoded:
+            pinned = _present(params, folder, Extractor(decoded, (), keeps_samples=False))
 
     same = next((other for other in earlier if other.corpus == pinned.corpus), None)
     sizes = ", ".join(f"{split} {number:,}" for split, number in Counter(pin.split for pin in pinned.clips).items())
@@ -56,20 +62,20 @@ def run(arguments: argparse.Namespace) -> int:
     if same == pinned:
         print(f"{path} already pins these clips ({sizes}).")
         return 0
-    write_sets(path, [*(other for other in earlier if other is not same), pinned])
+    write_frozen(path, [*(other for other in earlier if other is not same), pinned])
     print(f"Pinned {counted(len(pinned.clips), 'clip')} ({sizes}). From now on, new material only joins train.")
     print(f"{path} holds no text or names. Keep it: git add {path}")
     return 0
 
 
-def _present(params: Params, folder: Path, scratch: Path) -> PinnedSet:
+def _present(params: Params, folder: Path, extractor: Extractor) -> FrozenSet:
     if params.data.folds or read_summary(folder)["folds"]:
         raise UserError("A fold of a cross-validation cannot be frozen. Set data.folds to null, and run `dvc repro`.")
-    pins = [_pin(clip, folder) for clip in read_clips(folder) if clip.role.held_out]
+    pins = [_pin(clip) for clip in with_digests([clip for clip in read_clips(folder) if clip.role.held_out])]
     if not pins:
         raise UserError(f"{params.corpus} has no valid or test clips to freeze. See `allograph check`.")
-    parts = read_parts(sources_of(Path(params.corpus), params.lang), params.lang, scratch)
-    rows = {pin: row for row, pin in find_rows(pins, parts, False, scratch).items()}
+    parts = read_subcorpora(sources_of(Path(params.corpus), params.lang), params.lang, extractor.decoded.scratch)
+    rows = {pin: row for row, pin in find_rows(pins, parts, False, extractor).items()}
     if 2 * len(rows) < len(pins):
         raise UserError(
             f"{folder} was not made from {params.corpus} as it is now: only {len(rows):,} of its {len(pins):,} valid "
@@ -77,17 +83,14 @@ def _present(params: Params, folder: Path, scratch: Path) -> PinnedSet:
         )
     for index, pin in enumerate(pins):
         row = rows.get(pin)
-        if row is not None and row.block is None and (size := file_size(row)):
-            recording = recording_digest(row.store.fetch(row.audio), row.channel)
+        if row is not None and row.block is None and (size := file_size(row.store.fetch(row.audio))):
             start = pin.start if pin.recording else row.start or 0.0
-            pins[index] = replace(pin, start=start, recording=recording, size=size)
-    return PinnedSet(corpus_key(Path(params.corpus), params.lang), pins, _left_out(folder))
+            pins[index] = replace(pin, start=start, recording=extractor.recording(row), size=size)
+    return FrozenSet(corpus_key(Path(params.corpus), params.lang), pins, _left_out(folder))
 
 
-def _pin(clip: Clip, folder: Path) -> Pin:
-    # The first release stored no digest, recording or times.
-    audio = clip.digest or pcm_digest(as_pcm(read_audio(folder / clip.path)))
-    return Pin(clip.split, name_digest(clip.id), audio, round(clip.seconds, 3), clip.start or 0.0, clip.recording, None)
+def _pin(clip: Clip) -> Pin:
+    return Pin(clip.split, name_digest(clip.id), clip.digest, round(clip.seconds, 3), clip.start or 0.0, clip.recording)
 
 
 def _left_out(folder: Path) -> dict[str, list[str]]:

@@ -99,7 +99,7 @@ _TABLE = [
         path_settings=("corpus",),
         hooks=("read_corpus",),
         reads=(),
-        writes=_in("data/corpus", "manifest.jsonl", "summary.json", "dropped.jsonl", "clips"),
+        writes=_in("data/corpus", "manifest.jsonl", "summary.json", "dropped.jsonl", "unread.jsonl", ".shards"),
     ),
     Stage(
         "convert",
@@ -118,7 +118,7 @@ _TABLE = [
         "preprocess",
         settings=("preprocess",),
         reads=(_MANIFEST,),
-        writes=_in("data/audio", "state.json", "dataset_info.json", "data-00000-of-00001.arrow"),
+        writes=_in("data/audio", "state.json", "dataset_info.json", ".shards"),
     ),
     Stage(
         "train",

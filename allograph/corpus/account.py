@@ -7,11 +7,11 @@ from allograph.core.roles import UNLABELLED_SPLIT
 from allograph.core.storage import digest
 from allograph.core.wording import counted
 from allograph.corpus.clips import Clip, grouped
-from allograph.corpus.parts import Part
 from allograph.corpus.rows import Row, storable
 from allograph.corpus.splitting.audit import audit, audit_notes, unlabelled_notes
 from allograph.corpus.splitting.keys import speaker_key
 from allograph.corpus.splitting.selection import OVER_BUDGET, UNREADABLE
+from allograph.corpus.subcorpus import Subcorpus
 from allograph.corpus.summary import CorpusSummary, SourceSummary, Totals
 from allograph.settings.data import DataSettings
 
@@ -24,7 +24,9 @@ def describe(row: Row) -> str:
     return storable(f"{row.place}: {row.detail or row.reason}")
 
 
-def summarise(parts: Sequence[Part], clips: Sequence[Clip], notes: Sequence[str], folds: int | None) -> CorpusSummary:
+def summarise(
+    parts: Sequence[Subcorpus], clips: Sequence[Clip], notes: Sequence[str], folds: int | None
+) -> CorpusSummary:
     splits = grouped(clips, lambda clip: clip.split)
     unlabelled = splits.pop(UNLABELLED_SPLIT, [])
     pairs = audit(splits)
@@ -70,7 +72,7 @@ def totals_by_split(clips: Iterable[Clip]) -> dict[str, Totals]:
     return {split: totals(members) for split, members in grouped(clips, lambda clip: clip.split).items()}
 
 
-def source_refusal(part: Part, settings: DataSettings) -> str | None:
+def source_refusal(part: Subcorpus, settings: DataSettings) -> str | None:
     unreadable = [row for row in part.rows if row.reason in UNREADABLE]
     tried = sum(row.reason != OVER_BUDGET for row in part.rows)
     if not part.rows:
@@ -103,7 +105,7 @@ def _reasons(rows: Sequence[Row]) -> dict[str, int]:
     return dict(sorted(Counter(row.reason for row in rows if row.reason).items()))
 
 
-def _source(part: Part, number: int, clips: Sequence[Clip]) -> SourceSummary:
+def _source(part: Subcorpus, number: int, clips: Sequence[Clip]) -> SourceSummary:
     card = part.source.card
     return SourceSummary(
         name=part.source.name,
@@ -116,7 +118,7 @@ def _source(part: Part, number: int, clips: Sequence[Clip]) -> SourceSummary:
     )
 
 
-def _notes(part: Part) -> Iterator[str]:
+def _notes(part: Subcorpus) -> Iterator[str]:
     yield from part.listing.notes
     yield from part.cleaner.notes()
     if part.listing.unread:
@@ -125,13 +127,13 @@ def _notes(part: Part) -> Iterator[str]:
         sizes = ", ".join(f"{lang} ({counted(number, 'clip')})" for lang, number in sorted(others.items()))
         if part.source.card.lang is None or len(others) > 1 or others.total() < len(part.audio):
             yield f"Rows that name another language than {part.source.lang} are taken to be in it: {sizes}."
-    for fault, number in sorted(Counter(fault for audio in part.audio.values() for fault in audio.mended).items()):
-        yield f"The audio of {counted(number, 'clip')} was mended: {fault}."
+    for remark, number in sorted(Counter(remark for audio in part.audio.values() for remark in audio.remarks).items()):
+        yield f"The audio of {counted(number, 'clip')} has {remark}."
     if silent := sum(audio.silent for audio in part.audio.values()):
         yield f"The audio of {counted(silent, 'clip')} is silent, or nearly so."
 
 
-def _private_notes(part: Part) -> Iterator[str]:
+def _private_notes(part: Subcorpus) -> Iterator[str]:
     yield from part.listing.private_notes
     by_reason: dict[str, list[str]] = {}
     for unread in part.listing.unread:

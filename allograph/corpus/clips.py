@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from allograph.audio.files import SAMPLE_RATE, read_audio
-from allograph.audio.store import as_pcm, pcm_digest
+from allograph.audio.store import as_float, as_pcm, pcm_digest, read_pcm
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
+from allograph.core.stages import Paths
 from allograph.core.storage import read_jsonl, write_jsonl
-from allograph.settings.run import Paths
 
 MANIFEST = "manifest.jsonl"
 REFERENCES = "references.jsonl"
@@ -30,8 +30,10 @@ class Clip:
     """The transcript as the corpus has it, without mark-up."""
     speaker: str | None = None
     seconds: float = 0.0
-    path: str = ""
-    """The file that holds its samples, relative to `folder`."""
+    path: str = field(default="", compare=False)
+    """The shard that holds its samples, relative to `folder`."""
+    offset: int | None = field(default=None, compare=False)
+    """Where they start there, in bytes. None means that `path` is an audio file of its own, as in format 1."""
     source: str | None = None
     """The name of its source, where the card lists several."""
     lang: str = ""
@@ -44,6 +46,8 @@ class Clip:
     """Its place in that recording, in seconds. None for both means all of it."""
     author: Literal["person", "aligner", "model"] = "person"
     """Who put this text with this audio. Only a person's text is ever a reference."""
+    drafted_by: str | None = None
+    """The model whose draft a person corrected to make this text."""
     digest: str = ""
     """A digest of its samples, the same in any lossless format."""
 
@@ -67,11 +71,13 @@ class Clip:
 
     def waveform(self) -> np.ndarray:
         """Its float32 samples at 16 kHz, at the level at which they were recorded."""
-        return read_audio(self.folder / self.path)
+        if self.offset is None:
+            return read_audio(self.folder / self.path)
+        return as_float(read_pcm(self.folder / self.path, self.offset, self.samples, self.digest))
 
 
 _DEFAULTS = {own.name: own.default for own in fields(Clip) if own.name not in ("native", "reference", "folder")}
-_REPEATED = ("split", "speaker", "path", "source", "lang", "author")
+_REPEATED = ("split", "speaker", "path", "source", "lang", "author", "drafted_by")
 
 
 def open_clips(paths: Paths, lang: str = "") -> list[Clip]:
@@ -82,15 +88,20 @@ def open_clips(paths: Paths, lang: str = "") -> list[Clip]:
             raise UserError(f"{paths.text} was not made from the clips in {paths.corpus}. Run `dvc repro`.")
         clip.reference = row["text"]
         clip.native = clip.reference if row["native"] == clip.reference else row["native"]
+    return with_digests(clips)
+
+
+def with_digests(clips: list[Clip]) -> list[Clip]:
+    """The first release kept none, so they are made from the audio."""
     for clip in clips:
-        # Format 1 kept no digest at first.
         clip.digest = clip.digest or pcm_digest(as_pcm(clip.waveform()))
     return clips
 
 
 def read_clips(folder: Path, lang: str = "") -> list[Clip]:
     """The clips as download left them, with no `native` or `reference` yet."""
-    return [_clip(row, folder, lang) for row in read_jsonl(folder / MANIFEST)]
+    absolute = folder.absolute()
+    return [_clip(row, absolute, lang) for row in read_jsonl(folder / MANIFEST)]
 
 
 def write_clips(folder: Path, clips: Iterable[Clip]) -> None:
@@ -117,4 +128,8 @@ def _clip(row: dict[str, Any], folder: Path, lang: str) -> Clip:
 
 
 def _manifest_row(clip: Clip) -> dict[str, Any]:
-    return {name: getattr(clip, name) for name in _DEFAULTS}
+    return {
+        name: value
+        for name, default in _DEFAULTS.items()
+        if (value := getattr(clip, name)) != default or name == "speaker"
+    }

@@ -72,7 +72,7 @@ def describe_text(clips: Sequence[Clip], origins: Mapping[str, Origin], options:
 
     characters = Counter(character for text in texts.values() for character in text)
     rare = {character for character, count in characters.items() if count <= RARE}
-    not_in_train = characters.keys() - {c for clip in clips if clip.role == Role.FIT for c in texts[clip.id]}
+    not_in_train = characters.keys() - {c for clip in clips if clip.role == Role.TRAIN for c in texts[clip.id]}
     odd = {lang: rare | not_in_train | own for lang, own in foreign.items()}
     places: dict[str, list[str]] = {}
     for clip in clips:

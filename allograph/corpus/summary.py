@@ -6,6 +6,8 @@ from typing import Literal, NotRequired, TypedDict, cast
 from allograph.core.storage import read_json
 
 SUMMARY = "summary.json"
+FORMAT = 1
+"""Of all that download writes. Format 1 kept each clip in an audio file of its own."""
 
 
 class Totals(TypedDict):
@@ -56,7 +58,7 @@ class CorpusSummary(TypedDict):
 
 
 def read_summary(folder: Path) -> CorpusSummary:
-    stored = read_json(folder / SUMMARY, version=1)
+    stored = read_json(folder / SUMMARY, version=FORMAT)
     if "private_notes" not in stored:
         # The first release's notes may hold names.
         stored |= {"notes": [], "private_notes": stored.get("notes", [])}

@@ -15,7 +15,6 @@ def prediction_for(clip: Clip, reference: Reference, hypothesis: str, corpus: Co
         seconds=clip.seconds,
         source=next((source["label"] for source in corpus["sources"] if source["name"] == clip.source), None),
         recording=clip.recording,
-        path=clip.path,
         digest=clip.digest,
         reference=reference.text,
         native=reference.native,

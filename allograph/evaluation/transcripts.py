@@ -210,10 +210,9 @@ class _Index:
     def __init__(self, corpus: Corpus) -> None:
         origins = corpus.origins
         self.files: dict[Path, list[Clip]] = {}
-        self.ids: dict[str, str] = {}
+        self.ids = {clip.id for clip in corpus.clips}
         self.endings: dict[tuple[str, ...], list[Subject]] = {}
         for clip in corpus.clips:
-            self.ids[clip.id] = self.ids[PurePosixPath(clip.path).name] = clip.id
             if file := origins[clip.id].path:
                 self.files.setdefault(file.absolute(), []).append(clip)
             else:
@@ -232,14 +231,14 @@ class _Index:
         for place in (name, beside / name):
             if file := self.real.get(os.path.realpath(place)):
                 return _Claim(line, [file], math.inf)
-        if clip := self.ids.get(name):
-            return _Claim(line, [clip], math.inf)
+        if name in self.ids:
+            return _Claim(line, [name], math.inf)
         parts = _parts(name)
         for start in range(len(parts)):
             if subjects := self.endings.get(parts[start:]):
                 return _Claim(line, subjects, len(parts) - start)
-        stored = self.ids.get(PurePosixPath(name).name)
-        return _Claim(line, [stored], math.inf) if stored else None
+        last = PurePosixPath(name).name
+        return _Claim(line, [last], math.inf) if last in self.ids else None
 
 
 def _parts(name: str) -> tuple[str, ...]:

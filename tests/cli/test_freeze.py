@@ -38,14 +38,14 @@ def pinned():
     return before
 
 
-def test_new_material_only_joins_train_and_is_audited(pinned):
+def test_new_material_only_joins_train_unless_it_is_a_copy(pinned):
     corpus(MINE, range(60), speaker=lambda n: f"s{n % 30 // 3 if n < 40 else n}")
-    assert held_out(take(MINE, frozen=None)) != pinned
+    assert held_out(take(MINE, frozen=None)).items() > pinned.items()
     copied = next(text for text, split in pinned.items() if split == "test").split()[1]
     corpus(Path("more"), [int(copied), *range(70, 80)])
     grown = take(write(Path("card.yaml"), "sources: [mine, more]"), seed=5)
-    assert held_out(grown) == pinned and len(grown.clips) == 71
-    assert (grown.summary["audit"][1]["sentences"], grown.summary["audit"][1]["audio"]) == (1, 1)
+    assert held_out(grown) == pinned and len(grown.clips) == 70
+    assert grown.summary["dropped"] == {"audio is in valid or test": 1}
 
 
 def test_a_corpus_own_splits_are_not_called_carved_when_a_source_joins_them():
@@ -119,21 +119,23 @@ def test_another_corpus_with_the_same_names_is_split_as_ever_and_can_be_frozen_t
     assert (held_out(take(MINE, seed=9)), held_out(take(other, seed=9))) == (pinned, held_out(unfrozen))
 
 
-def test_a_new_row_that_the_corpus_calls_test_is_never_trained_on():
+def test_a_new_row_that_the_corpus_calls_test_joins_test():
     def split(n):
         return ["train", "valid", "test"][n % 3]
 
     corpus(MINE, range(6), split=split)
     main(["freeze"])
     grown = take(corpus(MINE, [*range(7), 8], split=split))
-    assert grown.summary["dropped"] == {"held out, but not frozen": 1}
+    assert texts(grown, "test") == ["sentence 2", "sentence 5", "sentence 8"]
     assert texts(grown, "train") == ["sentence 0", "sentence 3", "sentence 6"]
 
 
 def test_what_the_first_release_downloaded_can_be_frozen():
     corpus(MINE, range(30))
     clips = [json.loads(line) for line in downloaded()["manifest.jsonl"].splitlines()]
-    old = [{key: clip[key] for key in ("id", "split", "text", "speaker", "seconds", "path")} for clip in clips]
+    shutil.copytree(MINE, Paths.corpus / "clips")
+    old = [{key: clip[key] for key in ("id", "split", "text", "speaker", "seconds")} for clip in clips]
+    old = [clip | {"path": f"clips/{clip['id']}.wav"} for clip in old]
     write(Paths.corpus / "manifest.jsonl", "".join(json.dumps(clip) + "\n" for clip in old))
     main(["freeze"])
     assert held_out(take(MINE, seed=4)) == {clip["text"]: clip["split"] for clip in old if clip["split"] != "train"}

@@ -9,7 +9,6 @@ import soundfile
 import soxr
 
 import allograph
-from allograph.audio.files import read_audio
 from allograph.cli import main
 from allograph.corpus.clips import read_clips
 from allograph.inference.drafts import WRITERS
@@ -93,7 +92,7 @@ def test_a_corrected_draft_comes_back_as_training_data(format, tmp_path):
     clips = read_clips(run.run("download").paths.corpus)
     assert sorted(clip.text for clip in clips) == sorted(corrected)
     for clip in clips:
-        energy = np.square(read_audio(run.paths.corpus / clip.path)).sum()
+        energy = np.square(clip.waveform()).sum()
         assert energy == pytest.approx(np.square(tiny.tones(clip.text[:-2])).sum(), rel=0.01)
 
 

@@ -4,7 +4,6 @@ import pympi
 import pysubs2
 from praatio import textgrid
 
-from allograph.audio.files import read_audio
 from tests.corpus.kit import pitch, take, write
 
 
@@ -40,4 +39,4 @@ def elan_document(tiers):
 
 def pitches(path, out):
     """Each clip's text and speaker, with the pitch that tells where in `write_scale` it was cut."""
-    return {(clip.text, clip.speaker): pitch(read_audio(out / clip.path)) for clip in take(path, out).clips}
+    return {(clip.text, clip.speaker): pitch(clip.waveform()) for clip in take(path, out).clips}

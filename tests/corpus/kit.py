@@ -1,5 +1,7 @@
 """Small corpora made of tones."""
 
+import os
+import zlib
 from pathlib import Path
 
 import av
@@ -28,7 +30,9 @@ def write(path: Path, content, encoding="utf-8"):
 
 def write_tone(path: Path, seconds=0.5, hertz=440, rate=16_000, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, tone(seconds, hertz, rate), rate, **options)
+    # No two files are the same, since a training copy of held-out audio is dropped.
+    gain = 1 - zlib.crc32(os.fsencode("/".join(path.parts[-2:]))) % 997 / 20_000
+    soundfile.write(path, gain * tone(seconds, hertz, rate), rate, **options)
     return path
 
 
@@ -63,8 +67,6 @@ def manifest(folder: Path, count, speakers=0, seconds=0.5, split=lambda _: ""):
 
 
 def take(path, out=None, lang="en", **settings):
-    if out:
-        (out / "clips").mkdir(parents=True)
     corpus = gather(path, lang, DataSettings(**settings), out)
     assert len(corpus.clips) + len(corpus.dropped) == corpus.summary["read"]
     return corpus

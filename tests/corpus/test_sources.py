@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from allograph.audio.files import read_audio
 from allograph.core.errors import UserError
 from allograph.core.storage import write_json
 from allograph.corpus.gather import gather, gather_for_scoring
@@ -26,22 +25,25 @@ def of(gathered, source):
 
 def test_adding_sources_neither_moves_nor_changes_a_clip(tmp_path):
     alone = take(corpus(tmp_path / "main", range(30)), train_clips=12)
-    corpus(tmp_path / "helper", range(20, 40))
-    corpus(tmp_path / "more", range(25, 45))
+    for name, offset in (("helper", 100), ("more", 200)):
+        for n in range(20, 40):
+            save(tmp_path / f"{name}/{n}.wav", utterance(n + offset, 0.5))
+        corpus(tmp_path / name, range(20, 40))
     joined = take(card(tmp_path, {"path": "helper", "role": "train"}, "main", "more"), train_clips=12)
     assert [replace(clip, source=None) for clip in of(joined, "main")] == alone.clips
-    assert len({clip.id for clip in joined.clips}) == len({clip.path for clip in joined.clips}) == len(joined.clips)
+    assert len({clip.id for clip in joined.clips}) == len(joined.clips)
     assert {clip.split for clip in of(joined, "more")} == {"train", "valid", "test"}
 
 
 def test_a_training_source_keeps_its_own_settings_and_is_audited_against_test(tmp_path):
     corpus(tmp_path / "main", range(6), split=lambda n: ["train", "valid", "test"][n % 3], speaker=lambda _: "ann")
+    save(tmp_path / "helper/2.wav", utterance(99))
     corpus(tmp_path / "helper", [2, 7, 8], split=lambda _: "test", speaker=lambda _: "bob")
     helper = {"path": "helper", "role": "train", "lang": "pl", "weight": "0.5", "train_clips": None}
     gathered = take(card(tmp_path, "main", helper | {"marks": {"remove": ["8"]}}), lang="cs", train_clips=1)
     assert {(clip.split, clip.lang, clip.weight) for clip in of(gathered, "helper")} == {("train", "pl", 0.5)}
     assert [clip.text for clip in of(gathered, "helper")] == ["sentence 2", "sentence 7", "sentence"]
-    assert gathered.summary["audit"][1] == {"splits": ["train", "test"], "speakers": 1, "sentences": 1, "audio": 1}
+    assert gathered.summary["audit"][1] == {"splits": ["train", "test"], "speakers": 1, "sentences": 1, "audio": 0}
     assert gathered.summary["languages"]["cs"]["train"]["clips"] == 1
 
 
@@ -120,8 +122,7 @@ def test_a_tape_is_cut_at_pauses_without_what_valid_and_test_hold(tmp_path, spli
     assert [seeds[int((clip.start + clip.end) / 2 // 4)] for clip in pieces] == [100, 101, 102, 103, 104, 105, 106]
     assert {(clip.split, clip.text) for clip in pieces} == {("unlabelled", "")}
     assert gathered.summary["dropped"] == {"audio is in valid or test": 3}
-    assert all(len(read_audio(tmp_path / "out" / clip.path)) == round(16_000 * clip.seconds) for clip in pieces)
-    assert len(list((tmp_path / "out/clips").iterdir())) == len(gathered.clips)
+    assert all(len(clip.waveform()) == round(16_000 * clip.seconds) for clip in pieces)
     assert len(gathered.summary["audit"]) == 3
 
 
@@ -141,7 +142,7 @@ def test_only_its_own_budget_limits_an_unlabelled_table(tmp_path, split_corpus):
     whole = of(take(card(tmp_path, "main", source), train_clips=1), "more/list.tsv")
     part = take(card(tmp_path, "main", source | {"train_seconds": 1.6}), tmp_path / "out")
     assert len(whole) == 12 and len(set(whole) & set(part.clips)) == 3
-    assert len(list((tmp_path / "out/clips").iterdir())) == len(part.clips) == 9
+    assert len(part.clips) == 9
 
 
 def test_aligned_clips_join_train_unless_they_repeat_held_out_material(tmp_path, split_corpus):
@@ -163,8 +164,6 @@ def test_aligned_clips_join_train_unless_they_repeat_held_out_material(tmp_path,
     ]
     assert gathered.summary["dropped"] == {"audio is in valid or test": 1, "sentence is in valid or test": 1}
     assert any("left out 2 words (not placed: 2)" in note for note in gathered.summary["notes"])
-    with pytest.raises(UserError, match="copy of an older one"):
-        take(path)
     too_long = take(card(tmp_path, "main", {"path": "stories", "role": "train"}), max_seconds=5.0)
     assert "`align_with`" in too_long.refusal
 

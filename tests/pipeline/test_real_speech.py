@@ -21,9 +21,9 @@ def test_the_default_probe_learns_czech(speech, tmp_path):
     assert run.summary()["learned"]
     assert run.summary()["revision"] == "e37978b90ca9030d5170a5c07aadb050351a65bb"
 
-    model, paths = allograph.load(run.paths.model), {clip.id: clip.path for clip in read_clips(run.paths.corpus)}
+    model, clips = allograph.load(run.paths.model), {clip.id: clip for clip in read_clips(run.paths.corpus)}
     for row in run.predictions()[:3]:
-        assert model.transcribe(run.paths.corpus / paths[row["id"]]) == row["hypothesis_final"]
+        assert model.transcribe(clips[row["id"]].waveform()) == row["hypothesis_final"]
 
 
 def test_a_published_model_and_its_extended_vocabulary_transcribe_as_stock_transformers(speech, tmp_path):

@@ -15,14 +15,13 @@ from tests.workspace import ROOT
 # Gets as many letters of each clip wrong as the fold's number, and records what it was given.
 EVALUATE = """
 import json, os, pathlib, sys
-from allograph.audio.prepared import PreparedAudio
+from allograph.corpus.clips import read_clips
 folders = dict(zip(sys.argv[1::2], map(pathlib.Path, sys.argv[2::2])))
 fold = json.loads(folders["--params"].read_text())["data"]["fold"]
-audio, rows = PreparedAudio(folders["--audio-dir"]), []
+rows = []
+assert all(len(clip.waveform()) == clip.samples for clip in read_clips(folders["--corpus-dir"]))
 for line in (folders["--corpus-dir"] / "manifest.jsonl").read_text().splitlines():
     clip = json.loads(line)
-    place = audio.ids.index(clip["id"])
-    assert (audio.splits[place], len(audio.waveform(place))) == (clip["split"], round(clip["seconds"] * 16000))
     if clip["split"] == "test":
         texts = {"reference": clip["text"], "native": clip["text"], "hypothesis": "x" * fold + clip["text"][fold:]}
         rows.append({key: clip[key] for key in ("id", "split", "speaker", "seconds")} | texts)
@@ -53,9 +52,8 @@ def test_each_speaker_is_left_out_once_and_the_folds_are_pooled(tmp_path, monkey
     assert main([*command, "--jobs", "2"]) == 0
     output = capsys.readouterr().err
     runs, report = Path("studies/.runs/trial"), Path("reports/studies/trial")
-    assert [label for label in started(output) if "preprocess" in label] == ["preprocess de, all folds"]
-    assert len(list(runs.glob("*/*/data/audio/*.arrow"))) == 1
-    assert len({path.stat().st_ino for path in runs.glob("download/*/data/corpus/clips/*")}) == 12
+    (decoded,) = (tmp_path / "cache/decoded").glob("*/results.jsonl")
+    assert len(decoded.read_text(encoding="utf-8").split("\n[")[1:]) == 12
     assert output.count("threads 3 gpu 3") + output.count("threads 3 gpu 5") == 2
 
     tested = [

@@ -3,11 +3,10 @@
 import math
 from collections import Counter, deque
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from allograph.corpus.extraction import OUTSIDE, TOO_LONG, Audio, Limit, extract
+from allograph.corpus.extraction import OUTSIDE, TOO_LONG, Audio, Extractor, Limit, expected_seconds
 from allograph.corpus.rows import COMMAND, MALFORMED, Row
 from allograph.corpus.splitting.keys import ranks
 from allograph.settings.data import DataSettings
@@ -24,24 +23,20 @@ _FIRST_GUESS_SECONDS = 30.0
 _ENOUGH_TO_JUDGE = 1000
 
 
-def select(rows: Sequence[Row], settings: DataSettings, folder: Path | None, scratch: Path) -> dict[Row, Audio]:
+def select(rows: Sequence[Row], settings: DataSettings, extractor: Extractor) -> dict[Row, Audio]:
     """The rows to keep, with their audio. Every other row is given its reason."""
-    by_split: dict[str, list[Row]] = {}
-    for row in rows:
-        by_split.setdefault(row.split or "train", []).append(row)
+    by_split = _by_split(rows)
     budgets = [_Budget(split, members, settings) for split, members in by_split.items()]
-    limits: dict[str | None, Limit] = {split: _limit(split, settings) for split in by_split}
+    limits = {split: _limit(split, settings) for split in by_split}
     kept: dict[Row, Audio] = {}
     tried = failed = 0
     # All splits go in each round, so that a recording which serves several is still decoded once.
     while any(batches := [budget.next_rows() for budget in budgets]):
-        found = extract([row for batch in batches for row in batch], limits, folder, scratch)
+        found = extractor.extract([row for batch in batches for row in batch], lambda row: limits[row.split or "train"])
         for budget, batch in zip(budgets, batches, strict=True):
             for row in batch:
                 if row in found and budget.accepts(row, found[row].seconds):
                     kept[row] = found[row]
-                elif row in found and folder is not None:
-                    (folder / found[row].path).unlink()
                 tried += 1
                 failed += row.reason in UNREADABLE
         if tried >= _ENOUGH_TO_JUDGE and failed > 2 * settings.max_unreadable * tried > 0:
@@ -52,9 +47,24 @@ def select(rows: Sequence[Row], settings: DataSettings, folder: Path | None, scr
     return kept
 
 
+def seconds_to_select(rows: Sequence[Row], settings: DataSettings, is_remote: bool, whole: bool) -> float:
+    """An estimate of what `select` will keep. With `whole`, long recordings will be cut and not dropped."""
+    total = 0.0
+    for split, members in _by_split(rows).items():
+        seconds, clips = (getattr(settings, f"{split.partition('_')[0]}_{unit}") for unit in ("seconds", "clips"))
+        sample = sampling_order(members, settings.seed)[:clips] if clips else members
+        if seconds and is_remote:
+            # Looking would download more than the budget needs.
+            expected = len(sample) * _FIRST_GUESS_SECONDS
+        else:
+            expected = expected_seconds(sample, math.inf if whole else _limit(split, settings).seconds)
+        total += min(expected, seconds or math.inf)
+    return total
+
+
 def sampling_order(rows: Sequence[Row], seed: int) -> list[Row]:
     """A seeded shuffle in which a row's place does not depend on the budget."""
-    # Carving orders the rows by `seed` itself, and the sample must not follow that order.
+    # Holding out orders the rows by `seed` itself, and the sample must not follow that order.
     shuffled = [rows[index] for index in np.argsort(ranks((row.id for row in rows), -1 - seed), kind="stable")]
     if all(row.block is None for row in rows):
         return shuffled
@@ -68,6 +78,13 @@ def sampling_order(rows: Sequence[Row], seed: int) -> list[Row]:
         diagonals.append(starts.setdefault(block, len(starts)) + taken[block])
         taken[block] += 1
     return [shuffled[index] for index in np.argsort(diagonals, kind="stable")]
+
+
+def _by_split(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    by_split: dict[str, list[Row]] = {}
+    for row in rows:
+        by_split.setdefault(row.split or "train", []).append(row)
+    return by_split
 
 
 def _limit(split: str, settings: DataSettings) -> Limit:

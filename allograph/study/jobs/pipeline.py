@@ -19,10 +19,6 @@ from allograph.study.trials import Trial, with_data
 
 RUNS = Path("studies/.runs")
 
-_FOLD_AUDIO = Step(
-    Stage("fold", settings=(), reads=("data/corpus/manifest.jsonl", "data/audio"), writes=("data/audio",)),
-    "python -m allograph.study.jobs.fold_audio",
-)
 _NO_BUDGETS = dict.fromkeys(["train_seconds", "valid_seconds", "train_clips", "valid_clips"])
 
 
@@ -45,8 +41,8 @@ class Job:
         return self.params.corpus, self.params.lang
 
     def output(self, name: str) -> Path:
-        """Inside the study's folder. A pool is audio too."""
-        return Path(self.name) / getattr(Paths, "audio" if name == "pool" else name)
+        """Inside the study's folder."""
+        return Path(self.name) / getattr(Paths, name)
 
 
 class Pipeline:
@@ -72,19 +68,13 @@ class Pipeline:
         return self.folder / "corpora" / trial.corpus.setting
 
     def _chain(self, trial: Trial) -> list[Job]:
-        """With folds, it starts with the pool: every clip of every fold, which is decoded once for them all."""
+        if trial.awaits_folds:
+            # The speakers are counted first. Each fold's download then finds its audio decoded.
+            whole = replace(trial, params=with_data(trial.params, **_NO_BUDGETS))
+            return [self._job(self._steps["download"], whole, {})]
         chain: list[Job] = []
         writers: dict[str, Job] = {}
-        steps = self._steps
-        if trial.params.data.folds:
-            whole = replace(trial, params=with_data(trial.params, fold=None, **_NO_BUDGETS))
-            pool = self._job(steps["download"], whole, {})
-            if trial.awaits_folds:
-                return [pool]
-            writers["pool"] = self._job(steps["preprocess"], whole, {"corpus": pool})
-            chain += [pool, writers["pool"]]
-            steps = steps | {"preprocess": _FOLD_AUDIO}
-        for step in steps.values():
+        for step in self._steps.values():
             job = self._job(step, trial, writers)
             writers |= dict.fromkeys(step.stage.folders, job)
             chain.append(job)
@@ -112,7 +102,7 @@ class Pipeline:
 
 def _describing(stage: Stage, trial: Trial) -> list[str]:
     words = [trial.params.lang]
-    if stage.name not in ("download", "preprocess", "fold"):
+    if stage.name not in ("download", "preprocess"):
         words.append(trial.params.script)
     if trial.fold:
         words.append(f"fold {trial.fold}")

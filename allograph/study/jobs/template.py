@@ -22,9 +22,7 @@ class Step:
     @property
     def inputs(self) -> list[tuple[str, str]]:
         """What it reads of earlier jobs, each after the name of its folder."""
-        # A fold reads the audio of all folds, and writes its own.
-        renamed = {"audio": "pool"} if self.stage.name == "fold" else {}
-        return [(renamed.get(name, name), path) for path in self.stage.reads if (name := Paths.holding(path))]
+        return [(name, path) for path in self.stage.reads if (name := Paths.holding(path))]
 
 
 def read_steps(path: Path) -> list[Step]:

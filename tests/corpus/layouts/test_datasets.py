@@ -16,7 +16,6 @@ import pytest
 import soundfile
 from huggingface_hub import HfFileSystem
 
-from allograph.audio.files import read_audio
 from allograph.core.errors import UserError
 from allograph.core.storage import read_yaml
 from allograph.corpus.card import read_card
@@ -68,7 +67,7 @@ def opened(card, lang="en"):
 
 def assert_each_clip_has_its_own_audio(corpus, out):
     assert corpus.clips
-    assert all(f"tone {pitch(read_audio(out / clip.path)):.0f}" == clip.text for clip in corpus.clips)
+    assert all(f"tone {pitch(clip.waveform()):.0f}" == clip.text for clip in corpus.clips)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import pytest
 
-from allograph.audio.files import read_audio
 from allograph.core.errors import UserError
 from allograph.corpus.card import read_card
 from allograph.corpus.layouts.kaldi_commands import file_and_channel
@@ -8,7 +7,7 @@ from tests.corpus.kit import CARDS, pitch, take, texts, write, write_scale, writ
 
 
 def heard(path, out):
-    return {clip.text: pitch(read_audio(out / clip.path)) for clip in take(path, out).clips}
+    return {clip.text: pitch(clip.waveform()) for clip in take(path, out).clips}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,9 @@
-import pickle
 from collections import Counter
 
-import numpy as np
 import pytest
 
-from allograph.audio.prepared import PreparedAudio, write_prepared, write_view
 from allograph.core.errors import UserError
-from allograph.corpus.splitting.folds import assign_fold
+from allograph.corpus.splitting.holdout import assign_fold
 from allograph.settings.data import DataSettings
 from tests.corpus.kit import take, texts, write
 from tests.corpus.speechlike import corpus, save, utterance
@@ -61,7 +58,7 @@ def test_impossible_folds_say_why(speakers, settings, message):
         assign_fold(rows_of(speakers), DataSettings(**settings))
 
 
-def test_the_pool_holds_every_folds_clips_and_budgets_leave_the_folds_alone(tmp_path):
+def test_the_undivided_corpus_holds_every_folds_clips_and_budgets_leave_the_folds_alone(tmp_path):
     corpus(tmp_path / "main", range(18), split=lambda n: "test" if n < 3 else "train")
     save(tmp_path / "main/7.wav", utterance(7, 3))
     corpus(tmp_path / "helper", range(20, 23))
@@ -73,14 +70,3 @@ def test_the_pool_holds_every_folds_clips_and_budgets_leave_the_folds_alone(tmp_
     small = take(card, folds=3, fold=2, max_seconds=2.0, train_clips=2)
     assert [texts(small, split) for split in ("valid", "test")] == [texts(folds[1], s) for s in ("valid", "test")]
     assert set(texts(small, "train")) < set(texts(folds[1], "train"))
-
-
-def test_a_view_relabels_stored_audio_and_notices_when_it_changes(tmp_path):
-    write_prepared(tmp_path / "pool", [(name, "train", utterance(n, 0.5 + n)) for n, name in enumerate("abc")])
-    write_view(tmp_path / "fold", tmp_path / "pool", {"c": "train", "a": "test"})
-    view = pickle.loads(pickle.dumps(PreparedAudio(tmp_path / "fold")))
-    assert (view.ids, view.splits, view.samples[0]) == (["c", "a"], ["train", "test"], len(utterance(2, 2.5)))
-    np.testing.assert_array_equal(view.waveform(1), utterance(0, 0.5))
-    write_prepared(tmp_path / "pool", [(name, "train", utterance(9)) for name in "abc"])
-    with pytest.raises(UserError, match="has changed"):
-        PreparedAudio(tmp_path / "fold")

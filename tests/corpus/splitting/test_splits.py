@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from allograph.core.errors import UserError
 from allograph.corpus.rows import Row
-from allograph.corpus.splitting.splits import assign_splits
+from allograph.corpus.splitting.holdout import assign_splits
 from allograph.settings.data import DataSettings
 
 

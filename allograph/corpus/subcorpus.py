@@ -1,5 +1,6 @@
 """One source on its way into the corpus: first its cleaned and named rows, then the audio of those that are kept."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,18 +10,19 @@ from allograph.audio.files import SAMPLE_RATE
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card
 from allograph.corpus.clips import Clip
+from allograph.corpus.decoded import Decoded
 from allograph.corpus.extraction import Audio
-from allograph.corpus.naming import give_ids, unify_speakers
 from allograph.corpus.reading.cleanup import Cleaner
 from allograph.corpus.reading.detection import open_source
-from allograph.corpus.reading.files import AudioFolder, is_audio
-from allograph.corpus.rows import MALFORMED, Listing, Row
+from allograph.corpus.reading.files import AudioFolder, is_audio, without_audio_suffix
+from allograph.corpus.rows import MALFORMED, Listing, Row, storable
 from allograph.corpus.sources import Source
+from allograph.corpus.splitting.keys import speaker_key
 from allograph.text.languages import base_language
 
 
 @dataclass(eq=False)
-class Part:
+class Subcorpus:
     source: Source
     layout: str
     listing: Listing
@@ -39,10 +41,11 @@ class Part:
         """The rows that may be in valid and test."""
         return [row for row in self.usable if row.author == "person"] if self.source.is_scored else []
 
-    def clips(self) -> Iterator[Clip]:
+    def clips(self, decoded: Decoded) -> Iterator[Clip]:
         for row, audio in self.audio.items():
+            path, offset = decoded.place(audio.digest) or ("", None)
             yield Clip(
-                *(row.id, row.split or "train", row.text, row.speaker, audio.seconds, audio.path),
+                *(row.id, row.split or "train", row.text, row.speaker, audio.seconds, path, offset),
                 source=self.source.name,
                 lang=row.lang or "",
                 weight=self.source.card.weight,
@@ -54,7 +57,7 @@ class Part:
             )
 
 
-def read_parts(sources: Sequence[Source], lang: str, scratch: Path) -> list[Part]:
+def read_subcorpora(sources: Sequence[Source], lang: str, scratch: Path) -> list[Subcorpus]:
     """No audio is opened. `lang` is the run's."""
     parts = []
     for number, source in enumerate(sources):
@@ -78,18 +81,18 @@ def naming(source: Source) -> Iterator[None]:
         raise UserError(f'Source "{source.name}": {error}') from None
 
 
-def _read(source: Source, run_lang: str, scratch: Path) -> Part:
+def _read(source: Source, run_lang: str, scratch: Path) -> Subcorpus:
     card = _as_audio_alone(source) if source.card.role == "unlabelled" else source.card
     if card.role == "unlabelled" and is_audio(source.path.name) and not source.is_folder:
         name = source.path.name
         layout, listing = "audio_files", Listing([Row(name, None, AudioFolder(source.path.parent), name, "")])
     else:
         layout, listing = open_source(card, source.place, source.lang, scratch)
-    part = Part(source, layout, listing, list(listing.rows), Cleaner(card, listing.cleanup))
+    part = Subcorpus(source, layout, listing, list(listing.rows), Cleaner(card, listing.cleanup))
     _clean(part, card)
     rows = part.usable
-    give_ids(rows)
-    unify_speakers(rows)
+    _give_ids(rows)
+    _unify_speakers(rows)
     for row in rows:
         # One spelling for one language, or `cs-CZ` in a column would be a second one beside `cs`.
         row.lang = _spelt_as(_spelt_as(row.lang or source.lang, source.lang), run_lang)
@@ -108,7 +111,7 @@ def _as_audio_alone(source: Source) -> Card:
     return card.model_copy(update={"transcripts": False, "layout": "audio_files" if is_plain_folder else card.layout})
 
 
-def _clean(part: Part, card: Card) -> None:
+def _clean(part: Subcorpus, card: Card) -> None:
     seen = set()
     part.cleaner.take_speaker_labels(part.usable if card.transcripts else [])
     for row in part.usable:
@@ -130,7 +133,7 @@ def _clean(part: Part, card: Card) -> None:
         seen.add(key)
 
 
-def _keep_ids_apart(parts: Sequence[Part]) -> None:
+def _keep_ids_apart(parts: Sequence[Subcorpus]) -> None:
     """A scored clip keeps the id that it would have alone, so that runs with and without another source compare."""
     if len(parts) < 2:
         return
@@ -144,3 +147,43 @@ def _keep_ids_apart(parts: Sequence[Part]) -> None:
                 while row.id in taken or row.id in own:
                     row.id += "~"
             taken.add(row.id)
+
+
+def _give_ids(rows: Sequence[Row]) -> None:
+    """Ids are unique, and the same wherever the corpus is kept."""
+    for row in rows:
+        row.id = row.id or _id(row, folders=0)
+    counts = Counter(row.id for row in rows)
+    for row in rows:
+        if counts[row.id] > 1 and row.block is None and row.id == _id(row, folders=0):
+            row.id = _id(row, folders=1)
+    counts.clear()
+    for row in rows:
+        base = row.id
+        while row.id in counts:
+            counts[base] += 1
+            row.id = f"{base}~{counts[base]}"
+        counts[row.id] = 1
+
+
+def with_times(name: str, start: float | None, end: float | None) -> str:
+    return f"{name}-{round(1000 * (start or 0)):08}-{'end' if end is None else f'{round(1000 * end):08}'}"
+
+
+def _unify_speakers(rows: Sequence[Row]) -> None:
+    """Give `Anna`, `anna` and `Anna.` the commonest of these spellings."""
+    counts = Counter(row.speaker for row in rows if row.speaker)
+    usual: dict[str | None, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        usual.setdefault(speaker_key(name), name)
+    respelt = {name: usual[speaker_key(name)] for name in counts}
+    for row in rows:
+        row.speaker = respelt[row.speaker] if row.speaker else None
+
+
+def _id(row: Row, folders: int) -> str:
+    name = "/".join(row.audio.replace("\\", "/").split("/")[-1 - folders :]).removeprefix("./")
+    name = without_audio_suffix(name)
+    if row.channel is not None:
+        name += f"-{row.channel + 1}"
+    return storable(with_times(name, row.start, row.end) if row.is_segment else name)

@@ -5,7 +5,7 @@ import csv
 from collections import Counter
 from pathlib import Path
 
-from allograph.text.converters.japanese_sounds import hepburn
+from allograph.text.converters.japanese import hepburn
 from allograph.text.logographicity import logographicity
 from allograph.text.measures import entropy_bits, without_spaces
 from allograph.text.spelling import Spelling

@@ -8,11 +8,10 @@ from allograph.core.roles import Role
 from allograph.core.storage import write_json
 from allograph.corpus.clips import read_clips
 from allograph.settings.run import Run, run_stage
-from allograph.text.measures import by_frequency, listing, usual_letters
+from allograph.text.measures import TextSummary, by_frequency, listing, usual_letters
 from allograph.text.references import Reference, write_references
 from allograph.text.signs import choice_of_signs, signs_by_language
 from allograph.text.spelling import Spelling, script_for
-from allograph.text.summary import TextSummary
 
 
 def main(run: Run) -> None:

@@ -9,7 +9,7 @@ from typing import cast
 from allograph.comparison.snapshot import Snapshot
 from allograph.comparison.staleness import COUNTS, METRICS, Lock, flattened
 from allograph.core.errors import UserError
-from allograph.scoring.counts import ClipCounts, parse_counts
+from allograph.scoring.paired import ClipCounts, parse_counts
 from allograph.scoring.summary import Scores
 from allograph.settings.params import Params
 

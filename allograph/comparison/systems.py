@@ -10,10 +10,8 @@ from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragrap
 from allograph.reporting.errors import clips_section, confidence_section, errors_section
 from allograph.reporting.scores import IN_PLAIN_WORDS, about_intervals, parts_section, scores_table, trained_on_notices
 from allograph.scoring.clips import Prediction, by_split, edits_by_metric
-from allograph.scoring.counts import clip_counts
-from allograph.scoring.evaluated import Split
-from allograph.scoring.paired import Paired, pair
-from allograph.scoring.summary import PLACES, summarise
+from allograph.scoring.paired import Paired, clip_counts, pair
+from allograph.scoring.summary import PLACES, Split, summarise
 
 NAMES_SHOWN = 5
 

@@ -60,7 +60,7 @@ def predict(params: Params, paths: Paths, clips: Sequence[Clip], processes: Proc
         warn(f"The model or its parent trained on {counted(leaked, 'held-out clip')}, so the scores are too hopeful.")
     if processes.is_main:
         # This takes seconds to import, and only one process needs it.
-        from allograph.scoring.modules import module_edits
+        from allograph.scoring.metrics import module_edits
 
         add_edits(rows, params.lang, params.script, module_edits)
     return rows

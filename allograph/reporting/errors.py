@@ -24,13 +24,11 @@ from allograph.reporting.blocks import (
 )
 from allograph.reporting.figures import errors_figure, reliability_figure
 from allograph.reporting.wording import ABSENT, character, duration, number, span
-from allograph.scoring.calibration import calibration_of
-from allograph.scoring.clips import final_text, groups_of
+from allograph.scoring.clips import calibration_of, final_text, groups_of
 from allograph.scoring.diff import WordError, align, confusions
-from allograph.scoring.evaluated import Split
 from allograph.scoring.intervals import Interval, rate_interval
 from allograph.scoring.rates import pooled
-from allograph.scoring.summary import leading
+from allograph.scoring.summary import Split, leading
 
 SPEAKERS_SHOWN = 12
 CONFUSIONS_SHOWN = 12

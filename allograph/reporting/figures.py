@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from allograph.reporting import blocks
-from allograph.scoring.calibration import Calibration
-from allograph.scoring.evaluated import Split
-from allograph.scoring.summary import interval_of, leading, score_of
+from allograph.scoring.clips import Calibration
+from allograph.scoring.summary import Split, interval_of, leading, score_of
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6e7781"
 GREEN, PURPLE = "#009e73", "#cc79a7"

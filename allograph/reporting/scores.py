@@ -8,9 +8,8 @@ from allograph.reporting.blocks import Block, Bullets, Figure, Heading, Notice, 
 from allograph.reporting.figures import scores_figure
 from allograph.reporting.wording import ABSENT, change, labels_for, number, with_interval
 from allograph.scoring.clips import groups_of
-from allograph.scoring.evaluated import Split
 from allograph.scoring.intervals import ENOUGH_SPEAKERS, paired_difference
-from allograph.scoring.summary import leading, part_key, score_of
+from allograph.scoring.summary import Split, leading, part_key, score_of
 
 IN_PLAIN_WORDS = (
     "CER, the character error rate, is how much a person would have to correct: the characters to change, add or "

@@ -1,10 +1,13 @@
-"""The four error rates: how each splits text into tokens, and the edits that jiwer counts between them."""
+"""The error rates: how each splits text into tokens, the edits that jiwer counts, and calibrated errors per second."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jiwer
+import numpy as np
 import regex
+from numpy.typing import ArrayLike
 from rapidfuzz.distance import Levenshtein
 
 from allograph.core.errors import UserError
@@ -93,3 +96,20 @@ def _texts(values: Iterable[str], name: str) -> list[str]:
         if not isinstance(text, str):
             raise UserError(f'{name}[{index}] is {text!r}, but should be a string. Use "" for an empty transcript.')
     return texts
+
+
+def calibrated_errors_per_second(cer: float, characters: int, seconds: float) -> float | None:
+    """-ln(1 - CER) / (seconds per reference character), or None at CER >= 1."""
+    return abs(math.log1p(-cer)) * characters / seconds if cer < 1 and seconds > 0 else None
+
+
+def calibrated_errors(errors: ArrayLike, characters: ArrayLike) -> np.ndarray | None:
+    """Each clip's part of the split's -ln(1 - CER) * characters, for resampling. The parts add up to it exactly.
+
+    They are its two partial derivatives times the clip's counts, so their spread is right to first order.
+    """
+    wrong, total = np.asarray(errors, dtype=float), np.asarray(characters, dtype=float)
+    if wrong.sum() >= total.sum():
+        return None
+    cer = wrong.sum() / total.sum()
+    return (wrong - cer * total) / (1 - cer) - math.log1p(-cer) * total

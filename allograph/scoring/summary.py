@@ -1,23 +1,28 @@
-"""Every score of a run, split by split. docs/scores.md defines them."""
+"""Every score of a run, split by split, as the evaluate stage writes them and reports read them."""
 
 import math
 import numbers
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from allograph.core.plugin import Plugin, plugin_with
-from allograph.core.storage import digest
-from allograph.scoring.calibration import calibration_of
-from allograph.scoring.clips import Prediction, by_split, edits_by_metric, final_text, groups_of
+from allograph.core.storage import digest, read_json, read_jsonl
+from allograph.scoring.blank import blank_output
+from allograph.scoring.clips import Prediction, by_split, calibration_of, edits_by_metric, final_text, groups_of
+from allograph.scoring.diff import WordError, wrong_words
 from allograph.scoring.intervals import Interval, rate_interval
-from allograph.scoring.per_second import calibrated_errors_per_second
-from allograph.scoring.rates import Edits, pooled
+from allograph.scoring.rates import Edits, calibrated_errors_per_second, pooled
 
 PLACES = 4
 _WITH_INTERVAL = ("cer", "wer", "cer_native", "cer_final", "wer_final")
 _OF_A_PART = ("clips", "cer", "wer", "cer_final", "cer_final_low", "cer_final_high", "wer_final")
 _PARTS: dict[Literal["sources", "languages"], Literal["source", "lang"]] = {"sources": "source", "languages": "lang"}
+
+PREDICTIONS, SCORES = "predictions.jsonl", "metrics.json"
 
 
 class Scores(TypedDict, total=False):
@@ -164,3 +169,45 @@ def _fingerprint(rows: Sequence[Prediction]) -> str:
     """Equal only for the same audio marked against the same references."""
     clips = [(row.get("digest") or f"{row['id']} {row['seconds']:.2f}", row["reference"]) for row in rows]
     return digest(sorted(clips))[:10]
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    rows: list[Prediction]
+    edits: dict[str, list[Edits]]
+    """By metric, in the order of `rows`."""
+    scores: Scores
+
+    @property
+    def final_metric(self) -> str:
+        """The name of the CER that a user of the model gets."""
+        return leading("cer", self.edits)
+
+    @property
+    def final_edits(self) -> list[Edits]:
+        return self.edits[self.final_metric]
+
+    def wrong_words(self, usual_letters: str | None = None) -> Counter[WordError]:
+        """The wrong words of the final transcripts, by kind."""
+        return wrong_words(((row["reference"], final_text(row)) for row in self.rows), usual_letters)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    splits: dict[str, Split]
+    blank: str | None
+    """Why the trained network's transcripts show no learning, if they show none."""
+
+    def learned(self, train_summary: Mapping[str, object]) -> bool:
+        return bool(train_summary["learned"]) and self.blank is None
+
+
+def read_evaluation(folder: Path, lang: str, script: str) -> Evaluation:
+    predictions = cast(list[Prediction], list(read_jsonl(folder / PREDICTIONS)))
+    scores = read_json(folder / SCORES, version=1)
+    splits = {
+        name: Split(name, rows, edits_by_metric(rows, lang, script), scores[name])
+        for name, rows in by_split(predictions).items()
+    }
+    return Evaluation(splits, blank_output(predictions))

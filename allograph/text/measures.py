@@ -1,15 +1,39 @@
-"""Counts of graphemes: how many kinds, how evenly used, and how to show them."""
+"""Counts of graphemes: how many kinds, how evenly used, and the figures that convert and vocab store."""
 
 import math
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import NotRequired, TypedDict
 
 RARE = 3
 """A grapheme seen at most this often is rare."""
 SHOWN = 12
 # The rarest letters, which together make up this share of the text, are unusual.
 _UNUSUAL_SHARE = 0.02
+
+
+class TextSummary(TypedDict):
+    """data/text/summary.json"""
+
+    unconverted: dict[str, int]
+    usual_letters: NotRequired[str]
+    notes: list[str]
+    """These may quote the corpus."""
+    safe_notes: NotRequired[list[str]]
+    """These quote no word, so they may go to git. The first release stored none."""
+
+
+class VocabStats(TypedDict):
+    """data/vocab/stats.json"""
+
+    graphemes: int
+    entropy_bits: float
+    graphemes_per_second: float
+    units: int
+    unseen: dict[str, dict[str, int]]
+    """For each held-out split, the units that the vocabulary lacks."""
+    rare: dict[str, int]
 
 
 def without_spaces(counts: Mapping[str, int]) -> Counter[str]:

@@ -5,16 +5,33 @@ import importlib
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import regex
 
 from allograph.core.errors import UserError
 from allograph.core.plugin import SCRIPT
 from allograph.text.languages import base_language
-from allograph.text.pieces import Unconverted
+
+Pieces = Iterator[str]
 
 ANY = "any"
+
+
+class Unconverted(str):
+    """A piece that stays as it was. It is kept in the text, and its letters, marks and digits are counted."""
+
+
+def convert_runs(text: str, pattern: regex.Pattern[str], convert: Callable[[str], Iterable[str]]) -> Pieces:
+    """Convert each match of `pattern`, and pass on what lies between."""
+    end = 0
+    for found in pattern.finditer(text):
+        yield Unconverted(text[end : found.start()])
+        yield from convert(found[0])
+        end = found.end()
+    yield Unconverted(text[end:])
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ SCRIPTS = [
     Script("roman", "tt", "tatar.latin"),
     Script("latin", "th", "thai.latin"),
     Script("roman", "th", "thai.latin"),
-    Script("ipa", "th", "thai_ipa.ipa", check="thai_engine.check"),
+    Script("ipa", "th", "thai_ipa.ipa", check="thai_ipa.check"),
     Script("roman", ANY, "generic_roman.roman"),
     Script("ipa", ANY, "generic_ipa.ipa", check="generic_ipa.check"),
     Script(SCRIPT, ANY, "plugin.convert"),

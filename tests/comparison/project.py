@@ -4,7 +4,7 @@ from pathlib import Path
 
 from allograph.core.storage import write_json
 from allograph.scoring.clips import by_split, edits_by_metric
-from allograph.scoring.counts import clip_counts, write_counts
+from allograph.scoring.paired import clip_counts, write_counts
 from allograph.scoring.summary import summarise
 from tests.reporting.runs import predictions
 

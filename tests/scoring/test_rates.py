@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import allograph
+from allograph import scoring
 from allograph.core.errors import UserError
-from allograph.scoring import metrics
 from allograph.scoring.rates import TOKENIZERS, Edits, count_errors
 
 VECTOR_FILE = Path(__file__).parents[1] / "vectors/metrics.jsonl"
@@ -25,7 +25,7 @@ def test_rates_match_the_vectors(case):
 
 @pytest.mark.slow
 def test_the_evaluate_modules_give_each_vector_its_rates():
-    from allograph.scoring.modules import module_edits
+    from allograph.scoring.metrics import module_edits
 
     references, hypotheses = ([case[side] for case in VECTORS] for side in ("ref", "hyp"))
     for name in TOKENIZERS:
@@ -94,14 +94,14 @@ import allograph
 allograph.score(["ab"], ["a"])
 assert "evaluate" not in sys.modules
 
-from allograph.scoring.modules import module_edits
+from allograph.scoring.metrics import module_edits
 assert module_edits(["ab", "c"], ["a", "c d"], "cer") == [(0, 1, 0, 2), (0, 0, 2, 1)]
 assert sys.modules["evaluate.evaluator"].TRANSFORMERS_AVAILABLE
 assert not os.path.exists(os.environ["HF_HOME"])
 
 import evaluate
 for name in {list(TOKENIZERS)}:
-    module = evaluate.load(os.path.join({metrics.__path__[0]!r}, name + ".py"))
+    module = evaluate.load(os.path.join({scoring.__path__[0]!r}, "metrics.py"), name)
     assert module.compute(references=["ab"], predictions=[""])[name] == 1
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")

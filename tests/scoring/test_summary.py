@@ -8,9 +8,8 @@ import pytest
 from allograph.core.storage import write_json, write_jsonl
 from allograph.scoring.blank import blank_output
 from allograph.scoring.clips import add_edits
-from allograph.scoring.evaluated import read_evaluation
-from allograph.scoring.per_second import calibrated_errors
-from allograph.scoring.summary import summarise
+from allograph.scoring.rates import calibrated_errors
+from allograph.scoring.summary import read_evaluation, summarise
 
 
 def rows(*pairs, **extra):

@@ -3,9 +3,8 @@
 import json
 import random
 
-from allograph.scoring.counts import ClipCounts
-from allograph.scoring.per_second import calibrated_errors_per_second
-from allograph.scoring.rates import Edits
+from allograph.scoring.paired import ClipCounts
+from allograph.scoring.rates import Edits, calibrated_errors_per_second
 from allograph.study.analysis.results import Finished, SplitSize
 from allograph.study.card import read_study
 

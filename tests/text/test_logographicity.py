@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from allograph.text.logographicity import logographicity
-from allograph.text.spelling_model import Word, spelling_bits
+from allograph.text.logographicity import Word, logographicity, spelling_bits
 
 
 @pytest.mark.parametrize(("spellings", "bits"), [(1, 0), (2, 1), (4, 2)])

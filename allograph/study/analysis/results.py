@@ -11,9 +11,8 @@ from allograph.core.errors import UserError
 from allograph.core.storage import digest, read_json, write_json
 from allograph.corpus.summary import read_summary
 from allograph.scoring.clips import Prediction, edits_by_metric
-from allograph.scoring.counts import ClipCounts, clip_counts
-from allograph.scoring.evaluated import Split, read_evaluation
-from allograph.scoring.summary import plugin_scores, split_scores
+from allograph.scoring.paired import ClipCounts, clip_counts
+from allograph.scoring.summary import Split, plugin_scores, read_evaluation, split_scores
 from allograph.settings.run import Paths
 from allograph.study.card import Study
 from allograph.study.jobs.pipeline import Job, Pipeline

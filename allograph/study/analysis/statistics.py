@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from allograph.scoring.counts import ClipCounts
 from allograph.scoring.intervals import Difference, Interval, paired_difference, resampling_groups
-from allograph.scoring.per_second import calibrated_errors
+from allograph.scoring.paired import ClipCounts
+from allograph.scoring.rates import calibrated_errors
 from allograph.study.analysis.cells import ERRORS, MEASURES, Cell, points, seed_margin
 
 _ACROSS_SCRIPTS = ("cer", "cer_native", "errors_per_second")

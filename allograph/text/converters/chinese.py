@@ -13,7 +13,7 @@ from pypinyin.style import convert
 
 from allograph.text.converters.generic_ipa import with_english
 from allograph.text.languages import subtags
-from allograph.text.pieces import Pieces, Unconverted, convert_runs
+from allograph.text.scripts import Pieces, Unconverted, convert_runs
 
 _HAN = regex.compile(r"\p{Han}{1,1000}")
 

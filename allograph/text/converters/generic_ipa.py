@@ -11,7 +11,7 @@ from allograph.core.errors import UserError
 from allograph.text.espeak import phonemes, voice_for
 from allograph.text.languages import base_language
 from allograph.text.orthographies import as_read, kept_in
-from allograph.text.pieces import Pieces, Unconverted, convert_runs
+from allograph.text.scripts import Pieces, Unconverted, convert_runs
 
 # espeak cuts long words and long clauses short without saying so.
 _TOKEN = regex.compile(

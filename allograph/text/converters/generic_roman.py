@@ -7,7 +7,7 @@ from uroman import Uroman
 
 from allograph.text.languages import base_language
 from allograph.text.orthographies import JOINED_LETTERS, as_read
-from allograph.text.pieces import Pieces, Unconverted, convert_runs
+from allograph.text.scripts import Pieces, Unconverted, convert_runs
 
 # uroman would read Han characters as Mandarin in every language, so they are left and counted.
 _WORD = regex.compile(r"[[\p{L}\p{M}\p{Nd}\u200c\u200d]--\p{Han}]{1,200}", regex.VERSION1)

@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-from allograph.text.pieces import Pieces, convert_runs
+from allograph.text.scripts import Pieces, convert_runs
 
 _HANGUL = regex.compile(r"[\uac00-\ud7a3\u1100-\u11ff]+")
 

@@ -2,7 +2,7 @@
 
 from allograph.core.errors import UserError
 from allograph.core.plugin import plugin_with
-from allograph.text.pieces import Pieces
+from allograph.text.scripts import Pieces
 
 
 def convert(text: str, lang: str) -> Pieces:

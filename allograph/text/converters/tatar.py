@@ -2,7 +2,7 @@
 
 import regex
 
-from allograph.text.pieces import Pieces, convert_runs
+from allograph.text.scripts import Pieces, convert_runs
 
 _PLAIN = dict(zip("аәбвдҗжзийлмнңоөпрстуүфхһчшыэе", "aäbvdcjziylmnñoöprstuüfxhçşıee", strict=True))
 _PLAIN |= {"ё": "yo", "ц": "ts", "щ": "şç", "ъ": "", "ь": ""}

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import regex
 
-from allograph.text.pieces import Pieces, Unconverted, convert_runs
+from allograph.text.scripts import Pieces, Unconverted, convert_runs
 
 _THAI = regex.compile("[ก-ฺเ-๎]{1,500}")
 _REPEAT = "ๆ"

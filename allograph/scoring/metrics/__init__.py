@@ -1,1 +1,0 @@
-"""The error rates as `evaluate` modules. Each file also opens with `evaluate.load(path)`, offline."""

@@ -5,7 +5,7 @@ from allograph.core.storage import write_json, write_jsonl, write_text
 from allograph.corpus.clips import open_clips
 from allograph.models.card import with_scores
 from allograph.models.devices.launcher import relaunch_if_configured
-from allograph.scoring.blank import blank_output
+from allograph.scoring.clips import blank_output
 from allograph.scoring.summary import summarise
 from allograph.settings.run import Run, run_stage
 

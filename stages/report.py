@@ -10,7 +10,7 @@ from allograph.reporting.page import to_html
 from allograph.reporting.report import report_blocks
 from allograph.reporting.results import CURVES, Results, headline
 from allograph.reporting.writers import FIGURES, write_markdown_report
-from allograph.scoring.counts import clip_counts, write_counts
+from allograph.scoring.paired import clip_counts, write_counts
 from allograph.settings.run import Run, run_stage
 
 

@@ -6,9 +6,8 @@ from allograph.core.roles import Role
 from allograph.core.storage import write_json
 from allograph.corpus.clips import read_clips
 from allograph.settings.run import Run, run_stage
-from allograph.text.measures import RARE, by_frequency, entropy_bits, listing, without_spaces
+from allograph.text.measures import RARE, VocabStats, by_frequency, entropy_bits, listing, without_spaces
 from allograph.text.references import read_references
-from allograph.text.summary import VocabStats
 from allograph.text.vocabulary import Vocabulary
 
 

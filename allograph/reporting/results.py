@@ -12,10 +12,10 @@ from allograph.corpus.summary import CorpusSummary, read_summary
 from allograph.models.config import ModelConfig
 from allograph.models.log import TrainingLog, read_training
 from allograph.reporting.wording import without_folders
-from allograph.scoring.evaluated import Evaluation, Split, read_evaluation
+from allograph.scoring.summary import Evaluation, Split, read_evaluation
 from allograph.settings.params import Params
 from allograph.settings.run import Paths, Run
-from allograph.text.summary import TextSummary, VocabStats
+from allograph.text.measures import TextSummary, VocabStats
 
 CURVES = "curves.csv"
 MOST_HEADLINE_VALUES = 16

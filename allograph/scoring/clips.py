@@ -1,7 +1,7 @@
 """What was written for each held-out clip: its edits under every metric, and how well its confidences hold."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from allograph.scoring.rates import TOKENIZERS, Edits, edits_of_each, matched
 from allograph.text.scripts import inverse
 
 BINS = 10
+
+# CTC on its plateau writes nothing, or a few frequent letters a clip. Below this share, CER is over 0.8 by deletions.
+NEARLY_BLANK = 0.2
+SENTENCES_TO_TELL_CONSTANT_OUTPUT = 5
 
 
 class ScoredWord(TypedDict):
@@ -148,3 +152,17 @@ def _area_under_roc(right: np.ndarray, wrong: np.ndarray) -> float | None:
     wrong = np.sort(wrong)
     below, up_to = np.searchsorted(wrong, right, "left"), np.searchsorted(wrong, right, "right")
     return float((below + up_to).mean() / 2 / len(wrong))
+
+
+def blank_output(predictions: Sequence[Mapping[str, Any]]) -> str | None:
+    """A sentence that says why the transcripts show no learning, or None where they show some."""
+    references = ["".join(row["reference"].split()) for row in predictions]
+    hypotheses = ["".join(row["hypothesis"].split()) for row in predictions]
+    expected, written = sum(map(len, references)), sum(map(len, hypotheses))
+    if expected and not written:
+        return "Every transcript is blank."
+    if written < NEARLY_BLANK * expected:
+        return f"The transcripts are nearly blank: {written} characters where the references have {expected}."
+    if len(set(hypotheses)) == 1 and len(set(references)) >= SENTENCES_TO_TELL_CONSTANT_OUTPUT:
+        return "Every clip gets the same transcript."
+    return None

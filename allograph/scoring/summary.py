@@ -11,8 +11,15 @@ from typing import Any, Literal, TypedDict, cast
 
 from allograph.core.plugin import Plugin, plugin_with
 from allograph.core.storage import digest, read_json, read_jsonl
-from allograph.scoring.blank import blank_output
-from allograph.scoring.clips import Prediction, by_split, calibration_of, edits_by_metric, final_text, groups_of
+from allograph.scoring.clips import (
+    Prediction,
+    blank_output,
+    by_split,
+    calibration_of,
+    edits_by_metric,
+    final_text,
+    groups_of,
+)
 from allograph.scoring.diff import WordError, wrong_words
 from allograph.scoring.intervals import Interval, rate_interval
 from allograph.scoring.rates import Edits, calibrated_errors_per_second, pooled

@@ -11,7 +11,7 @@ from allograph.corpus.clips import Clip
 from allograph.inference.engine import Engine, over_clips
 from allograph.models.devices.processes import Processes
 from allograph.models.log import Validated
-from allograph.scoring.blank import blank_output
+from allograph.scoring.clips import blank_output
 from allograph.scoring.rates import count_errors
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.measures import entropy_bits

@@ -6,8 +6,7 @@ import unicodedata
 import pytest
 
 from allograph.core.storage import write_json, write_jsonl
-from allograph.scoring.blank import blank_output
-from allograph.scoring.clips import add_edits
+from allograph.scoring.clips import add_edits, blank_output
 from allograph.scoring.rates import calibrated_errors
 from allograph.scoring.summary import read_evaluation, summarise
 

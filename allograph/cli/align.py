@@ -2,17 +2,30 @@
 
 import argparse
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
-from allograph.annotation.transcript import DOUBTFUL, Unplaced, Word
+import numpy as np
+
+from allograph.annotation.transcript import DOUBTFUL, Sentence, Unplaced, Word
 from allograph.audio.files import stream_audio
-from allograph.cli.recordings import FileLoop, Input, add_common_arguments, check_output, find_inputs
+from allograph.cli.recordings import (
+    SUFFIXES,
+    TIERED,
+    FileLoop,
+    Input,
+    add_common_arguments,
+    check_output,
+    check_tiers,
+    find_inputs,
+    json_line,
+)
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.wording import counted
 from allograph.corpus.layouts.labels import read_transcript
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
-from allograph.inference.drafts import WRITERS, Draft
+from allograph.inference.drafting import realign, write_alignment
 from allograph.models.config import read_config
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 40
@@ -21,11 +34,20 @@ _EXAMPLES, _EXAMPLE_LENGTH = 3, 40
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_common_arguments(parser, "jsonl")
     parser.add_argument("--text", type=Path, metavar="FILE", help="the text (default: a .txt of the recording's name)")
+    parser.add_argument(
+        "--tier",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="of an ELAN or Praat file that is named in place of audio, a tier whose words are to be timed",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     read_config(arguments.model)
-    check_output(arguments, arguments.format in WRITERS)
+    if any(name.lower().endswith(TIERED) for name in arguments.audio) and (arguments.text or arguments.output):
+        raise UserError("An ELAN or Praat file has its own text, and is timed in place. Leave out --text and --output.")
+    check_output(arguments, arguments.format in SUFFIXES)
     inputs = find_inputs(arguments.audio, AUDIO_SUFFIXES)
     if arguments.text and len(inputs) > 1:
         raise UserError("--text is the text of one recording. For several, put a .txt of the same name beside each.")
@@ -37,14 +59,26 @@ def run(arguments: argparse.Namespace) -> int:
     saved, loop = open_model(arguments.model, best_device()), FileLoop(arguments)
     saved.check_language(arguments.lang)
 
-    def work(item: Input) -> None:
-        def make() -> Draft:
-            alignment = align(saved, stream_audio(item.path), _text(item, arguments.text), arguments.lang)
-            draft = Draft(item.path, alignment.seconds, alignment.sentences(), "aligner")
-            _report(item, draft, alignment.extra_stretches)
-            return draft
+    def of_clip(samples: np.ndarray, text: str) -> list[Sentence]:
+        return align(saved, [samples], text, arguments.lang).sentences()
 
-        loop.deliver(item, make, lambda draft: _table(item, draft))
+    def work(item: Input) -> None:
+        if item.name.lower().endswith(TIERED):
+            check_tiers(item.path, arguments.tier)
+            timed = realign(item.path, of_clip, arguments.tier, arguments.units)
+            _report(item, timed, 0)
+            say(f"Timed the words of {counted(len(timed), 'annotation')} in {item.label}")
+            return
+        target = loop.target(item) if arguments.format in SUFFIXES else None
+        if arguments.format in SUFFIXES and target is None:
+            return
+        alignment = align(saved, stream_audio(item.path), _text(item, arguments.text), arguments.lang)
+        sentences = alignment.sentences()
+        _report(item, sentences, alignment.extra_stretches)
+        if target:
+            loop.wrote(target, write_alignment(target, item.path, alignment.seconds, sentences, arguments.units))
+        else:
+            print(_table(item, sentences) if arguments.format == "text" else json_line(item, sentences), flush=True)
 
     return loop.run(inputs, work, "aligned")
 
@@ -64,13 +98,13 @@ def _text(item: Input, named: Path | None) -> str:
     return text
 
 
-def _table(item: Input, draft: Draft) -> str:
-    rows = ([*("" if time is None else f"{time:.3f}" for time in part[:2]), part.text] for part in draft.segments)
+def _table(item: Input, sentences: Sequence[Sentence]) -> str:
+    rows = ([*("" if time is None else f"{time:.3f}" for time in part[:2]), part.text] for part in sentences)
     return "\n".join("\t".join([item.label, *row]) for row in rows)
 
 
-def _report(item: Input, draft: Draft, extra_stretches: int) -> None:
-    words = draft.words
+def _report(item: Input, sentences: Sequence[Sentence], extra_stretches: int) -> None:
+    words = [word for sentence in sentences for word in sentence.words]
     missing = [list(run) for absent, run in itertools.groupby(words, lambda word: isinstance(word, Unplaced)) if absent]
     if count := sum(map(len, missing)):
         longest = sorted(missing, key=len, reverse=True)[:_EXAMPLES]

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
+from allograph.annotation import files
+from allograph.annotation.transcript import State
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.corpus.reading.provenance import approve
-
-_SUFFIXES = (".eaf", ".textgrid", ".srt", ".vtt", ".txt")
+from allograph.core.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,12 @@ def run(arguments: argparse.Namespace) -> int:
             raise UserError(f"{file} is a folder. Name the drafts that you have checked, as in {file / '*.eaf'}.")
         if not file.is_file():
             raise UserError(f"{file} does not exist. Check the path.")
-        if file.suffix.lower() not in _SUFFIXES:
+        if file.suffix.lower() not in (*files.FORMATS, ".txt"):
             raise UserError(f"{file} is not a draft. Name an ELAN, TextGrid, subtitle or .txt file.")
     for file in arguments.files:
-        approve(file)
-        say(f"Approved {file}: all of its text now counts as a person's.")
+        document = files.approve(file)
+        tiers = document.own_tiers if document else []
+        unsure = sum(segment.state == State.UNSURE for tier in tiers for segment in tier.segments)
+        exception = f", but for {counted(unsure, 'annotation')} marked as unsure" if unsure else ""
+        say(f"Approved {file}: all of its text now counts as a person's{exception}.")
     return 0

@@ -4,17 +4,25 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from allograph.annotation.transcript import Unplaced, Word
+from allograph.annotation import files
+from allograph.annotation.provenance import Finder
+from allograph.annotation.tiers import matching, with_examples
+from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
 from allograph.core.console import progress, say
 from allograph.core.errors import UserError
 from allograph.core.wording import counted
 from allograph.corpus.reading.files import files_ending
 from allograph.corpus.rows import storable
-from allograph.inference.drafts import WRITERS, Draft
+from allograph.inference.drafting import Drafted, refuse_others
 from allograph.models.devices.device_choice import add_device_argument
+
+SUFFIXES = {"srt": ".srt", "vtt": ".vtt", "elan": ".eaf", "textgrid": ".TextGrid"}
+"""Of each --format that is written to a file."""
+TIERED = (".eaf", ".textgrid")
 
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
@@ -40,12 +48,13 @@ def add_common_arguments(parser: argparse.ArgumentParser, default_format: str) -
     parser.add_argument("audio", nargs="+", help="audio files, or folders to search for them")
     parser.add_argument(
         "--format",
-        choices=["text", "jsonl", *WRITERS],
+        choices=["text", "jsonl", *SUFFIXES],
         default=default_format,
         help="text and jsonl are printed; the others are one file for each recording (default: %(default)s)",
     )
     parser.add_argument("--output", type=Path, metavar="DIR", help="where files go (default: beside each recording)")
-    parser.add_argument("--overwrite", action="store_true", help="replace existing files, and any corrections in them")
+    parser.add_argument("--overwrite", action="store_true", help="draft again what no person has touched in a draft")
+    parser.add_argument("--units", action="store_true", help="add tiers of each word's confidence and letters")
     parser.add_argument("--lang", help="the language, for a model that was trained on several (default: its own)")
     add_device_argument(parser)
 
@@ -78,7 +87,8 @@ class FileLoop:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._written: set[Path] = set()
-        self._finished = 0
+        self._finished = self._others = 0
+        self._finder = cache(Finder.in_folder)
 
     def run(
         self, inputs: Sequence[Input], work: Callable[[Input], None], done: str, wanted: str = "audio files"
@@ -94,52 +104,62 @@ class FileLoop:
                 print(f"Error: {error}", file=sys.stderr)
                 failures += 1
         if self._finished:
-            say(f"Skipped {counted(self._finished, 'file')} that had been done before. --overwrite does them again.")
+            drafts = counted(self._finished, "file")
+            say(f"Skipped {drafts} drafted before. --overwrite drafts again what no person has touched in them.")
+        if self._others:
+            say(f"Left alone {counted(self._others, 'file')} that allograph did not make.")
         if failures:
             say(f"{failures} of {len(inputs)} could not be {done}.")
         return 1 if failures else 0
 
+    def target(self, item: Input) -> Path | None:
+        """The file to write for a recording. None if a run over a folder has been here before."""
+        output = self._arguments.output
+        target = (output / item.inner if output else item.path).with_suffix(SUFFIXES[self._arguments.format])
+        return None if self.is_finished(item, target) else target
+
     def is_finished(self, item: Input, target: Path) -> bool:
-        """Whether a run over a folder has been here before. For a file that was named, that is an error."""
+        """Whether a run over a folder is to leave the file alone. For a file that was named, that is an error."""
         if target in self._written:
             raise UserError(f"{item.label}: another recording was written to {target}. Rename one of the two.")
         if target.is_dir() or any(place.is_file() for place in target.parents):
             raise UserError(f"{target} cannot be written: a file or folder is in its way. Use --output DIR.")
-        if not target.exists() or self._arguments.overwrite:
+        if not target.exists():
+            return False
+        try:
+            refuse_others(files.read(target, finder=self._finder(target.parent)))
+        except UserError:
+            if self._arguments.overwrite or not item.in_folder:
+                raise
+            self._others += 1
+            return True
+        if self._arguments.overwrite:
             return False
         if not item.in_folder:
-            raise UserError(f"{target} exists and may hold corrections. Use --output DIR, or --overwrite.")
+            raise UserError(f"{target} is drafted already. Use --output DIR, or --overwrite, which keeps corrections.")
         self._finished += 1
         return True
 
-    def wrote(self, target: Path, remark: str = "") -> None:
+    def wrote(self, target: Path, drafted: Drafted, remark: str = "") -> None:
         self._written.add(target)
+        if drafted.kept and not remark:
+            remark = f": kept {counted(drafted.kept, 'annotation')} of yours, and drafted {drafted.redrafted:,} again"
         say(f"Wrote {target}{remark}")
 
-    def deliver(self, item: Input, make: Callable[[], Draft], as_text: Callable[[Draft], str]) -> Draft | None:
-        """Print or write the recording's result. None if it was finished before."""
-        form, output = self._arguments.format, self._arguments.output
-        if form not in WRITERS:
-            draft = make()
-            print(as_text(draft) if form == "text" else _json_line(item, draft), flush=True)
-            return draft
-        suffix, write = WRITERS[form]
-        target = (output / item.inner if output else item.path).with_suffix(suffix)
-        if self.is_finished(item, target):
-            return None
-        draft = make()
-        write(target, draft)
-        self.wrote(target)
-        return draft
+
+def check_tiers(path: Path, patterns: Sequence[str]) -> None:
+    """Refuse a --tier that the file lacks."""
+    if patterns and not matching(tiers := files.read(path).own_tiers, patterns):
+        raise UserError(f'{path} has no tier "{patterns[0]}". Name one with --tier, from: {with_examples(tiers)}.')
 
 
-def _json_line(item: Input, draft: Draft) -> str:
+def json_line(item: Input, parts: Sequence[Segment | Sentence]) -> str:
     segments = [
         {"start": _rounded(start), "end": _rounded(end), "text": text, "confidence": _rounded(confidence)}
         | {"words": [_json_word(word) for word in words]}
-        for start, end, text, confidence, words, *_ in draft.segments
+        for start, end, text, confidence, words, *_ in parts
     ]
-    text = " ".join(word.word for word in draft.words)
+    text = " ".join(word.word for part in parts for word in part.words)
     return json.dumps({"path": storable(item.name), "text": text, "segments": segments}, ensure_ascii=False)
 
 

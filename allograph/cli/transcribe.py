@@ -1,23 +1,32 @@
 """`allograph transcribe`: recordings to text, subtitles, or drafts for ELAN and Praat."""
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
-from allograph.cli.recordings import FileLoop, Input, add_common_arguments, check_output, find_inputs
+from allograph.annotation.style import Habits
+from allograph.annotation.transcript import DOUBTFUL, Word
+from allograph.audio.suffixes import AUDIO_SUFFIXES, is_audio
+from allograph.cli.recordings import (
+    SUFFIXES,
+    TIERED,
+    FileLoop,
+    Input,
+    add_common_arguments,
+    check_output,
+    check_tiers,
+    find_inputs,
+    json_line,
+)
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.wording import counted
-from allograph.corpus.reading.files import AUDIO_SUFFIXES, is_audio
-from allograph.inference import filling
-from allograph.inference.drafts import WRITERS, Draft
-from allograph.models.config import UNCONVERTED, read_config
+from allograph.corpus.reading.files import files_ending
+from allograph.inference.drafting import Drafter
+from allograph.models.config import read_config
 from allograph.text.scripts import inverse
+from allograph.text.spelling import UNCONVERTED
 
 if TYPE_CHECKING:
     from allograph.inference.transcriber import Transcriber
@@ -28,11 +37,17 @@ _RANKED = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_common_arguments(parser, "text")
-    parser.add_argument("--native", action="store_true", help="convert back to the native script: jamo to hangul")
+    parser.add_argument("--native", action="store_true", help="print the native script: jamo as hangul")
     parser.add_argument(
         "--cut",
         choices=["speech", "loudness"],
         help="find utterances with the speech detector, or take any sound for speech (default: the model's own way)",
+    )
+    parser.add_argument(
+        "--like",
+        type=Path,
+        metavar="PATH",
+        help="your own ELAN or Praat files, whose tiers and punctuation drafts take (default: those beside the audio)",
     )
     group = parser.add_argument_group("filling your own ELAN and TextGrid files, which may be named in place of audio")
     group.add_argument("--fill", action="store_true", help=f"fill their empty annotations, in a copy NAME{COPY}.eaf")
@@ -42,18 +57,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     job = _Job(arguments)
-    check_output(arguments, arguments.format in WRITERS or job.fills)
+    writes = arguments.format in SUFFIXES or job.fills
+    check_output(arguments, writes)
     if arguments.in_place and arguments.output:
         raise UserError("--in-place changes the files where they are. Leave out either it or --output.")
     if job.fills and arguments.format not in ("text", "elan", "textgrid"):
         raise UserError(f"A filled file keeps its own format. Leave out --format {arguments.format}.")
-    inputs = find_inputs(arguments.audio, filling.SUFFIXES if job.fills else AUDIO_SUFFIXES)
+    inputs = find_inputs(arguments.audio, TIERED if job.fills else AUDIO_SUFFIXES)
     inputs = [item for item in inputs if not (job.fills and item.in_folder and item.path.stem.endswith(COPY))]
-    job.transcriber.saved.check_language(arguments.lang)
+    job.drafter.transcriber.saved.check_language(arguments.lang)
+    if writes:
+        job.drafter.habits = Habits.of_files(_own_files(arguments.like, inputs), arguments.tier)
     if job.fills:
         status = job.loop.run(inputs, job.fill, "filled", ".eaf or .TextGrid files")
     else:
-        status = job.loop.run(inputs, job.draft, "transcribed")
+        status = job.loop.run(inputs, job.draft if writes else job.print, "transcribed")
     if job.words and (len(job.words) > 1 or any(item.in_folder for item in inputs)):
         say(ranking(job.words))
     return status
@@ -79,12 +97,12 @@ class _Job:
         config = read_config(arguments.model)
         self.arguments, self.loop = arguments, FileLoop(arguments)
         self.rewrite = _rewriter(arguments.lang or config.lang, config.script) if arguments.native else str
-        named = any(name.lower().endswith(filling.SUFFIXES) for name in arguments.audio)
+        named = any(name.lower().endswith(TIERED) for name in arguments.audio)
         self.fills = bool(named or arguments.fill or arguments.in_place or arguments.tier)
+        self.drafter = Drafter(arguments.model, arguments.lang, arguments.tier, Habits(), arguments.units, self._open)
         self.words: dict[str, Sequence[Word]] = {}
 
-    @cached_property
-    def transcriber(self) -> "Transcriber":
+    def _open(self) -> "Transcriber":
         # These load torch, which takes seconds.
         from allograph.inference.transcriber import Transcriber
         from allograph.models.devices.hardware import best_device
@@ -93,44 +111,59 @@ class _Job:
         saved = open_model(self.arguments.model, best_device())
         return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None))
 
-    def draft(self, item: Input) -> None:
-        def make() -> Draft:
-            transcript = self.transcriber.file(item.path, self.arguments.lang).rewritten(self.rewrite)
-            if transcript.words:
-                self.words[item.label] = transcript.words
-            elif not transcript.segments and self.transcriber.segmentation == "speech":
-                warn(f"No speech was found in {item.label}. If it is sung or whispered, try --cut loudness.")
-            return Draft(item.path, transcript.seconds, transcript.segments)
+    def print(self, item: Input) -> None:
+        transcript = self.drafter.transcriber.file(item.path, self.arguments.lang).rewritten(self.rewrite)
+        self._note(item, transcript.words, bool(transcript.segments))
+        is_text = self.arguments.format == "text"
+        print(f"{item.label}\t{transcript.text}" if is_text else json_line(item, transcript.segments), flush=True)
 
-        self.loop.deliver(item, make, lambda draft: f"{item.label}\t{' '.join(word.word for word in draft.words)}")
+    def draft(self, item: Input) -> None:
+        if target := self.loop.target(item):
+            drafted = self.drafter.draft(target, item.path, "all", extends=False)
+            self._note(item, drafted.words, bool(drafted.document.segments))
+            self.loop.wrote(target, drafted)
 
     def fill(self, item: Input) -> None:
-        source, output = _annotation_file(item), self.arguments.output
-        target = (
-            source if self.arguments.in_place else (output / item.inner).with_name(source.name) if output else source
-        )
+        source = target = _annotation_file(item)
+        check_tiers(source, self.arguments.tier)
         if not self.arguments.in_place:
+            if self.arguments.output:
+                target = (self.arguments.output / item.inner).with_name(source.name)
             if target.resolve() == source.resolve():
                 target = source.with_stem(source.stem + COPY)
             if self.loop.is_finished(item, target):
                 return
-        filled = filling.fill(source, target, self._transcribe, self.arguments.tier)
-        if filled.annotations:
+        filled = self.drafter.fill(source, target, "all" if self.arguments.overwrite else "none")
+        if filled.contested:
+            intervals = counted(filled.contested, "interval")
+            say(f"{source}: {intervals} stayed empty, being alike on two tiers. Choose with --tier.")
+        if filled.added or filled.redrafted:
             self.words[item.label] = filled.words
-            self.loop.wrote(target, f", with {counted(filled.annotations, 'annotation')} filled")
+            self.loop.wrote(target, filled, f", with {counted(filled.added + filled.redrafted, 'annotation')} filled")
         else:
             say(f"{source} has no empty annotation with speech in it.")
 
-    def _transcribe(self, clips: Iterable[np.ndarray]) -> Iterator[Transcript]:
-        transcripts = self.transcriber.streams(([clip] for clip in clips), self.arguments.lang)
-        return (found.rewritten(self.rewrite) for found in transcripts)
+    def _note(self, item: Input, words: Sequence[Word], has_segments: bool) -> None:
+        if words:
+            self.words[item.label] = words
+        elif not has_segments and self.drafter.transcriber.segmentation == "speech":
+            warn(f"No speech was found in {item.label}. If it is sung or whispered, try --cut loudness.")
+
+
+def _own_files(like: Path | None, inputs: Sequence[Input]) -> list[Path]:
+    if like is None:
+        folders = dict.fromkeys(item.path.parent for item in inputs if item.path.is_file())
+        return [path for folder in folders for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in TIERED]
+    if not (found := files_ending(like, *TIERED)):
+        raise UserError(f"--like {like} holds no .eaf or .TextGrid file. Check the path.")
+    return found
 
 
 def _annotation_file(item: Input) -> Path:
     """The file itself, or the one beside a recording."""
     path = item.path
     for candidate in (path.with_suffix(".eaf"), path.with_suffix(".TextGrid")) if is_audio(path.name) else (path,):
-        if candidate.is_file() and candidate.suffix.lower() in filling.SUFFIXES:
+        if candidate.is_file() and candidate.suffix.lower() in TIERED:
             return candidate
     raise UserError(f"{item.label} is not an .eaf or .TextGrid file, and has none beside it to fill. Check the path.")
 

@@ -1,13 +1,18 @@
 """What every layout's reader gives: rows that say where their audio is, without having opened it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from allograph.core.wording import counted
+
 MALFORMED = "malformed row"
 MISSING = "missing audio"
 COMMAND = "command in wav.scp"
+UNCORRECTED = "uncorrected draft"
+
+_HOW_TO_APPROVE = "put + at its start or end, or run `allograph approve FILE` for a whole file"
 
 
 class AudioStore(Protocol):
@@ -41,6 +46,8 @@ class Row:
     """Its file looks like what `transcribe` writes, and nothing shows that a person has been through it."""
     author: Literal["person", "aligner"] = "person"
     """Who put this text with this stretch of audio."""
+    drafted_by: str | None = None
+    """The model whose draft a person corrected or approved, as `drafting.model_name` names it."""
 
     @property
     def file(self) -> str:
@@ -95,6 +102,27 @@ class Listing:
         self.unread += part.unread
         self.cleanup = self.cleanup or part.cleanup
         self.synthetic = self.synthetic or part.synthetic
+
+
+def draft_notes(rows: Sequence[Row]) -> list[str]:
+    notes = []
+    if drafts := sum(row.reason == UNCORRECTED for row in rows):
+        notes.append(
+            f"Left out as uncorrected drafts, since a model's output is no reference: {counted(drafts, 'annotation')}. "
+            f"To approve one that was right already, {_HOW_TO_APPROVE}."
+        )
+    if aligned := sum(row.author == "aligner" for row in rows):
+        notes.append(
+            f"Timed by `allograph align`, and so used for training only: {counted(aligned, 'annotation')}. To approve "
+            f"one, {_HOW_TO_APPROVE}."
+        )
+    if doubtful := {row.file for row in rows if row.maybe_draft and not row.reason}:
+        notes.append(
+            f"Warning: nothing shows who wrote the text of {counted(len(doubtful), 'file')}. Such files may be drafts "
+            "from an earlier `allograph transcribe`, whose uncorrected text becomes a reference and flatters the "
+            "model. Remove any that nobody has checked; `allograph approve FILE` vouches for one."
+        )
+    return notes
 
 
 def as_reason(error: Exception, place: object = "") -> str:

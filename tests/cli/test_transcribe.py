@@ -10,8 +10,8 @@ import soxr
 
 import allograph
 from allograph.cli import main
+from allograph.cli.recordings import SUFFIXES
 from allograph.corpus.clips import read_clips
-from allograph.inference.drafts import WRITERS
 from tests import tiny
 from tests.inference.recordings import PROBE, SAVED, long_recording
 from tests.workspace import Workspace
@@ -68,7 +68,7 @@ def test_a_long_recording_is_cut_between_its_sentences(tmp_path, capsys):
 def test_a_corrected_draft_comes_back_as_training_data(format, tmp_path):
     spoken = long_recording(tmp_path / "field work" / "story.wav", 12)
     assert main(["transcribe", PROBE, str(tmp_path / "field work"), "--format", format]) == 0
-    draft = tmp_path / "field work" / f"story{WRITERS[format][0]}"
+    draft = tmp_path / "field work" / f"story{SUFFIXES[format]}"
     corrected = [f"{text} ž" for text, _, _ in spoken]
     if format == "elan":
         document = pympi.Eaf(str(draft))
@@ -96,7 +96,7 @@ def test_a_corrected_draft_comes_back_as_training_data(format, tmp_path):
         assert energy == pytest.approx(np.square(tiny.tones(clip.text[:-2])).sum(), rel=0.01)
 
 
-@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("format", SUFFIXES)
 def test_an_uncorrected_draft_is_no_reference(format, tmp_path, capsys):
     long_recording(tmp_path / "story.wav", 2)
     assert main(["transcribe", PROBE, str(tmp_path), "--format", format]) == 0
@@ -128,7 +128,7 @@ def test_a_folder_is_ranked_by_its_errors_and_finished_files_are_skipped(tmp_pat
     assert re.findall(r"\d\. .*?(\w+)\.wav", capsys.readouterr().err) == ["garbled", "clean"]
     (tmp_path / "clean.eaf").write_text("corrected")
     assert main(command) == 0
-    assert "Skipped 2 files" in capsys.readouterr().err
+    assert re.search("Skipped 1 file.*Left alone 1 file", capsys.readouterr().err, re.DOTALL)
     assert main(["transcribe", PROBE, str(tmp_path / "clean.wav"), "--format", "elan"]) == 1
     assert (tmp_path / "clean.eaf").read_text() == "corrected"
 

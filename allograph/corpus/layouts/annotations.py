@@ -1,95 +1,88 @@
-"""Long recordings, cut by the annotations of their ELAN or Praat files."""
+"""Long recordings, cut by the segments of their annotation files or by the cues of their subtitles."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from allograph.core.errors import UserError
-from allograph.core.wording import counted
-from allograph.corpus.card import Request
-from allograph.corpus.layouts.media import Media, Recording
-from allograph.corpus.layouts.tier_choice import (
+from babel import Locale
+
+from allograph.annotation import files
+from allograph.annotation.document import Document
+from allograph.annotation.provenance import ALIGNER, SUFFIX, Finder, Provenance
+from allograph.annotation.tiers import (
+    DEFAULT_TIER,
+    Tier,
     listed,
     matches,
-    speaker_of,
+    matching,
     tiers_of_codes,
     transcript_tiers,
     with_examples,
 )
-from allograph.corpus.layouts.tiers import Document, Tier, parse_elan, parse_textgrid
-from allograph.corpus.reading.corrections import draft_notes, review
-from allograph.corpus.reading.files import AudioFolder, split_of_folder
-from allograph.corpus.reading.provenance import Finder, Provenance, is_helper
-from allograph.corpus.rows import MALFORMED, Listing, Row
+from allograph.annotation.transcript import Segment, State
+from allograph.core.errors import UserError
+from allograph.core.wording import counted
+from allograph.corpus.card import Request
+from allograph.corpus.layouts.loose_files import recording_of
+from allograph.corpus.layouts.media import Media, Recording
+from allograph.corpus.reading.files import AudioFolder, files_ending, is_audio, split_of_folder
+from allograph.corpus.rows import MALFORMED, UNCORRECTED, Listing, Row, draft_notes
+from allograph.text.languages import base_language
+
+SUBTITLES = (".srt", ".vtt")
+CONVERTED = "draft in another script"
 
 _LATEST_SECONDS = 1e9
+_UNALIGNED = "the annotation is not aligned with the recording."
+_UNCHECKED = {
+    State.DRAFT: "is as the model wrote it",
+    State.EDITED: "has not been corrected or approved",
+    State.UNSURE: "is marked as unsure",
+}
 
 
-@dataclass
-class _File:
-    path: Path
-    document: Document
-    media: Media
-    provenance: Provenance | None
-    chosen: list[Tier] = field(default_factory=list)
-
-    @property
-    def tiers(self) -> list[Tier]:
-        return [tier for tier in self.document.tiers if not is_helper(tier.name)]
-
-    @property
-    def maybe_draft(self) -> bool:
-        """The first release's drafts had one tier of this name, and no provenance."""
-        is_ours = self.document.author in (None, "allograph")
-        return is_ours and not self.provenance and [tier.name for tier in self.tiers] == ["transcription"]
+def finder_for(corpus: Path) -> Finder:
+    """Knows every draft of a corpus, wherever its copy has been put."""
+    return Finder(lambda: files_ending(corpus, SUFFIX)) if corpus.is_dir() else Finder.in_folder(corpus.parent)
 
 
-def read_elan(files: Sequence[Path], root: Path, request: Request) -> Listing:
-    return _read(files, root, parse_elan, request)
-
-
-def read_textgrid(files: Sequence[Path], root: Path, request: Request) -> Listing:
-    return _read(files, root, lambda file: parse_textgrid(file, request.card.encoding), request)
-
-
-def _read(paths: Sequence[Path], root: Path, parse: Callable[[Path], Document], request: Request) -> Listing:
+def read_annotated(paths: Sequence[Path], root: Path, request: Request) -> Listing:
+    """For any format that has tiers."""
     store_of = cache(lambda folder: AudioFolder(request.audio_folder(folder)))
-    finder = Finder(root)
+    finder, patterns = finder_for(root), request.card.tiers
     rows: list[Row] = []
-    files: list[_File] = []
+    documents: list[tuple[Document, Media]] = []
     for path in paths:
         try:
-            document = parse(path)
-            media = Media(path, document, store_of(path.parent))
+            document = files.read(path, patterns, request.card.encoding, finder)
+            documents.append((document, Media(document, store_of(path.parent))))
         except UserError as error:
             if len(paths) == 1:
                 raise
             cause = str(error).removeprefix(str(path)).lstrip(", ")
             rows.append(Row(request.name(path), None, store_of(path.parent), "", "").drop(MALFORMED, cause))
-            continue
-        files.append(_File(path, document, media, finder.provenance(path, document.tiers)))
 
-    # A poor model may well write the same word everywhere.
-    codes = tiers_of_codes(tier for file in files if not file.provenance for tier in file.tiers)
-    for file in files:
-        file.chosen = _chosen(file, codes, request.card.tiers)
-    read = list(dict.fromkeys(tier.name for file in files for tier in file.chosen))
-    unread = list(dict.fromkeys(t.name for file in files for t in file.tiers if t.texts and t.name not in read))
-    for pattern in request.card.tiers:
-        if not any(matches(name, pattern) for name in read):
-            raise UserError(
-                f'{root} has no tier "{pattern}" with text. Set `tiers` in the card from: {listed([*read, *unread])}.'
-            )
+    tiers = [tier for document, _ in documents for tier in document.own_tiers]
+    codes = tiers_of_codes(tiers)
+    chosen = [_chosen(document, codes, patterns) for document, _ in documents]
+    read = list(dict.fromkeys(tier.name for own in chosen for tier in own))
+    unread = list(dict.fromkeys(tier.name for tier in tiers if tier.texts and tier.name not in read))
+    absent = [pattern for pattern in patterns if not any(matches(name, pattern) for name in read)]
+    # A card's tiers may be those of all its formats together.
+    if absent and not read:
+        raise UserError(
+            f'{root} has no tier "{absent[0]}" with text. Choose with --tier, or `tiers` in a card, from: '
+            f"{listed(unread)}."
+        )
 
-    annotated = {file.path.with_suffix("") for file in files}
+    annotated = {document.path.with_suffix("") for document, _ in documents}
     by_speaker = 0
-    for file in files:
-        found = _rows(file, request.name(file.path), store_of(file.path.parent), len(files) > 1 and len(read) == 1)
-        original = file.media.original
+    for (document, media), own in zip(documents, chosen, strict=True):
+        document.choose(own, is_everywhere=len(documents) > 1 and len(read) == 1)
+        found = _rows(document, media, request.name(document.path), store_of(document.path.parent))
         for row in found:
-            row.split = split_of_folder(file.path.parent, root)
-            if original and original.with_suffix("") in annotated and not file.provenance:
+            row.split = split_of_folder(document.path.parent, root)
+            if media.original and media.original.with_suffix("") in annotated and not document.is_drafted:
                 row.drop("duplicate", f"{row.audio} has an annotation file of its own name, which was read instead.")
         by_speaker += len({row.audio for row in found}) > 1
         rows += found
@@ -97,44 +90,87 @@ def _read(paths: Sequence[Path], root: Path, parse: Callable[[Path], Document], 
     if by_speaker:
         notes.append(f"In {counted(by_speaker, 'ELAN file')}, each speaker was cut from their own linked recording.")
     unread = [f"{name} ({codes[name]})" if name in codes else name for name in unread]
-    tiers_note = f"Tiers read: {listed(read)}." + (f" Not read: {listed(unread)}." if unread else "")
-    return Listing(rows, notes, private_notes=[tiers_note])
+    remarks = [f"Tiers read: {listed(read)}." + (f" Not read: {listed(unread)}." if unread else "")]
+    if absent:
+        remarks.append(f"Warning: no {paths[0].suffix} file has text on the tier {listed(absent)}. Check its spelling.")
+    return Listing(rows, notes, private_notes=remarks)
 
 
-def _chosen(file: _File, codes: Mapping[str, str], patterns: Sequence[str]) -> list[Tier]:
+def read_subtitles(paths: Sequence[Path], root: Path, request: Request) -> Listing:
+    store_of = cache(lambda folder: AudioFolder(folder))
+    names_in = cache(lambda folder: frozenset(path.name for path in folder.iterdir()))
+    finder, rows = finder_for(root), []
+    for path in paths:
+        folder = request.audio_folder(path.parent)
+        name, store = request.name(path), store_of(folder)
+        # A leading slash has the store look for the name in the usual folders nearby.
+        audio = recording_of(path, names_in(folder)) or f"/{path.stem}.wav"
+        document = files.read(path, (), request.card.encoding, finder)
+        found = [_row(Row(name, int(cue.id), store, audio, ""), cue, document.provenance) for cue in document.segments]
+        found += [Row(name, line, store, audio, "").drop(MALFORMED, cause) for line, cause in document.faults]
+        language = _other_language(path, audio, request.lang)
+        for row in found or [Row(name, None, store, audio, "").drop("no text", "it has no cue with times and text.")]:
+            row.split, row.maybe_draft = split_of_folder(path.parent, root), document.provenance == Provenance()
+            if language:
+                row.drop("another language", f"its name says that it is in {language}. If it is not, rename it.")
+            rows.append(row)
+    return Listing(rows, draft_notes(rows))
+
+
+def _chosen(document: Document, codes: Mapping[str, str], patterns: Sequence[str]) -> list[Tier]:
     if patterns:
-        return [tier for tier in file.tiers if tier.texts and any(matches(tier.name, name) for name in patterns)]
-    return transcript_tiers(file.tiers, {} if file.provenance else codes, file.path)
+        return [tier for tier in matching(document.own_tiers, patterns) if tier.texts]
+    drafted = {tier.name for tier in document.own_tiers if document.helpers(tier, "words")}
+    return transcript_tiers(document.own_tiers, {n: why for n, why in codes.items() if n not in drafted}, document.path)
 
 
-def _rows(file: _File, name: str, store: AudioFolder, has_one_tier_everywhere: bool) -> list[Row]:
-    if not file.chosen:
-        detail = (
-            f"no tier holds a transcript yet. If one does, name it in a card's `tiers`: {with_examples(file.tiers)}."
-        )
-        return [Row(name, None, store, file.media.main.audio, "").drop("no text", detail)]
-    speakers = [speaker_of(tier, len(file.chosen) == 1, has_one_tier_everywhere) for tier in file.chosen]
-    recordings = file.media.of_speakers(file.chosen, speakers)
-    rows = []
-    for tier, speaker, recording in zip(file.chosen, speakers, recordings, strict=True):
+def _rows(document: Document, media: Media, name: str, store: AudioFolder) -> list[Row]:
+    rows = [Row(name, line, store, media.main.audio, "").drop(MALFORMED, cause) for line, cause in document.faults]
+    tiers = document.transcripts()
+    if not tiers:
+        examples = with_examples(document.own_tiers)
+        detail = f"no tier holds a transcript yet. If one does, name it with --tier or in a card's `tiers`: {examples}."
+        return [*rows, Row(name, None, store, media.main.audio, "").drop("no text", detail)]
+    # The first release's TextGrids had one tier of this name, and no provenance.
+    is_like_ours = document.has_gaps and [tier.name for tier in document.tiers] == [DEFAULT_TIER]
+    for tier, recording in zip(tiers, media.of_tiers(tiers), strict=True):
         source = f"{name}, tier {tier.name}"
-        found = [
-            Row(source, None, store, recording.audio, text, speaker, start=start, end=end, maybe_draft=file.maybe_draft)
-            for start, end, text in tier.annotations
-            if text.strip()
-        ]
-        for row in found:
-            _check_times(row, recording)
-        if file.provenance:
-            review(found, file.provenance)
-        for row in found:
-            if row.start is not None and row.end is not None:
-                row.start, row.end = max(row.start + recording.origin, 0), row.end + recording.origin
-        rows += found
+        for segment in (segment for segment in tier.segments if segment.text.strip()):
+            row = _row(Row(source, None, store, recording.audio, ""), segment, document.provenance)
+            row.maybe_draft = is_like_ours and document.provenance == Provenance()
+            rows.append(_on_recordings_clock(row, segment, recording))
+        for text in filter(str.strip, tier.untimed):
+            rows.append(Row(source, None, store, recording.audio, text, tier.speaker).drop(MALFORMED, _UNALIGNED))
     return rows
 
 
-def _check_times(row: Row, recording: Recording) -> None:
-    if not all(time is not None and -1 < time + recording.origin < _LATEST_SECONDS for time in (row.start, row.end)):
-        row.start = row.end = None
-        row.drop(MALFORMED, "the annotation is not aligned with the recording.")
+def _row(row: Row, segment: Segment, provenance: Provenance) -> Row:
+    row.text, row.speaker, row.start, row.end = segment.text, segment.speaker, segment.start, segment.end
+    row.drafted_by = None if segment.drafted_by == ALIGNER else segment.drafted_by
+    if segment.state in _UNCHECKED and segment.drafted_by != ALIGNER:
+        row.drop(UNCORRECTED, f"the text at {segment.start:.1f} s {_UNCHECKED[segment.state]}.")
+    elif segment.state != State.CHECKED:
+        row.author = "aligner"
+    elif row.drafted_by and provenance.is_converted(segment.text):
+        row.drop(CONVERTED, f"the text at {segment.start:.1f} s is in the model's script. Type it in the usual one.")
+    return row
+
+
+def _on_recordings_clock(row: Row, segment: Segment, recording: Recording) -> Row:
+    start, end = segment.start + recording.origin, segment.end + recording.origin
+    if all(-1 < time < _LATEST_SECONDS for time in (start, end)):
+        row.start, row.end = max(start, 0), end
+        return row
+    row.start = row.end = None
+    return row.drop(MALFORMED, _UNALIGNED)
+
+
+def _other_language(file: Path, audio: str, lang: str) -> str | None:
+    """The language of `story.en.srt`, which beside `story.wav` in another language is a translation."""
+    tag = Path(file.stem).suffix[1:]
+    is_plain = not tag or is_audio(file.stem) or Path(audio).stem == file.stem
+    if is_plain or base_language(lang) in (base_language(tag), "und"):
+        return None
+    # Words such as "new" and "raw" are three-letter codes too.
+    name: str | None = Locale("en").languages.get(base_language(tag)) if len(base_language(tag)) == 2 else None
+    return name

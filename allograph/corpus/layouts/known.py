@@ -15,7 +15,6 @@ from allograph.corpus.layouts import (
     librispeech,
     loose_files,
     stm,
-    subtitles,
 )
 from allograph.corpus.rows import Listing
 
@@ -56,11 +55,11 @@ LISTS = {
     "stm": ListLayout(_ending(".stm"), stm.read),
 }
 ANNOTATIONS = {
-    "elan": FileLayout((".eaf",), annotations.read_elan),
-    "textgrid": FileLayout((".textgrid",), annotations.read_textgrid),
+    "elan": FileLayout((".eaf",), annotations.read_annotated),
+    "textgrid": FileLayout((".textgrid",), annotations.read_annotated),
 }
 FILES = ANNOTATIONS | {
-    "subtitles": FileLayout(subtitles.SUFFIXES, subtitles.read_subtitles),
+    "subtitles": FileLayout(annotations.SUBTITLES, annotations.read_subtitles),
     "text_files": FileLayout(loose_files.SUFFIXES, loose_files.read_with_texts),
 }
 LAYOUTS = ("demo", "common_voice", "manifest", *list(LISTS)[1:], *FILES, "audio_files")

@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 
 from allograph.annotation.codes import why_not_speech
+from allograph.annotation.provenance import beside, read_provenance
 from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.labels import TextFile, read_text_file, read_transcript
-from allograph.corpus.reading.corrections import draft_notes
 from allograph.corpus.reading.files import (
     AUDIO_SUFFIXES,
     AudioFolder,
@@ -19,8 +19,7 @@ from allograph.corpus.reading.files import (
     without_audio_suffix,
     without_split,
 )
-from allograph.corpus.reading.provenance import UNCORRECTED, Finder
-from allograph.corpus.rows import MALFORMED, Listing, Row, storable
+from allograph.corpus.rows import MALFORMED, UNCORRECTED, Listing, Row, draft_notes, storable
 
 __all__ = ["SUFFIXES", "read_transcript", "read_with_texts", "recording_of"]
 
@@ -49,7 +48,7 @@ def recording_of(file: Path, names: Collection[str]) -> str | None:
 
 def read_with_texts(files: Sequence[Path], root: Path, request: Request) -> Listing:
     root = root if root.is_dir() else root.parent
-    store, finder = AudioFolder(root), Finder(root)
+    store = AudioFolder(root)
     names_in = cache(lambda folder: frozenset(path.name for path in folder.iterdir()))
     speakers = {folder: without_split(folder, root) for folder in {file.parent for file in files}}
     by_speaker = len({folder.name for folder, parts in speakers.items() if parts or folder == root}) > 1
@@ -65,7 +64,7 @@ def read_with_texts(files: Sequence[Path], root: Path, request: Request) -> List
             continue
         content = read_text_file(file, request.card.encoding)
         timed += content.had_times and not content.labels
-        if content.is_printed and not ((known := finder.provenance(file, [])) and known.approved):
+        if content.is_printed and not (beside(file).is_file() and read_provenance(beside(file)).approved):
             row.drop(UNCORRECTED, "it is as `transcribe` prints it. Once it is right, delete the path before the text.")
         rows += _labelled(row, content) if content.labels else [replace(row, text=content.text)]
     notes = draft_notes(rows)

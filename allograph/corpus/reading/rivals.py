@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allograph.core.wording import counted
-from allograph.corpus.reading.provenance import UNCORRECTED
-from allograph.corpus.rows import Row
+from allograph.corpus.rows import UNCORRECTED, Row
 from allograph.corpus.splitting.keys import sentence_key
 
 ELSEWHERE = "transcribed in another file"

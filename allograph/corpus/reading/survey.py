@@ -10,12 +10,11 @@ from allograph.core.errors import UserError
 from allograph.corpus.card import Request
 from allograph.corpus.layouts import audio_files, loose_files, manifest
 from allograph.corpus.layouts.known import ANNOTATIONS, FILES, LAYOUTS, LISTS
-from allograph.corpus.reading.corrections import draft_notes
 from allograph.corpus.reading.files import is_audio, without_audio_suffix, without_split
 from allograph.corpus.reading.homes import Homes, find_homes
 from allograph.corpus.reading.rivals import ELSEWHERE, Contender, settle_rivals
 from allograph.corpus.reading.tree import Tree, key_of, may_be_data
-from allograph.corpus.rows import Listing, Row, as_reason
+from allograph.corpus.rows import Listing, Row, as_reason, draft_notes
 
 # What is told by a file's name alone comes after every list and annotation file, however deep those lie.
 _LAST = 1_000

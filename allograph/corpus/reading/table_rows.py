@@ -11,11 +11,10 @@ from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.reading import cells
 from allograph.corpus.reading.columns import TIME_ROLES, NoManifestError, heading_key
-from allograph.corpus.reading.provenance import UNCORRECTED
 from allograph.corpus.reading.sheets import Record, Sheet
 from allograph.corpus.reading.table_tiers import choose_tiers
 from allograph.corpus.reading.times import time_span
-from allograph.corpus.rows import MALFORMED, AudioStore, Listing, Row, Unread
+from allograph.corpus.rows import MALFORMED, UNCORRECTED, AudioStore, Listing, Row, Unread
 
 UNUSED_COLUMN = "not a column that allograph uses. A card's `columns` can choose it"
 

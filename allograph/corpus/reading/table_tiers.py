@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from allograph.annotation.tiers import Tier, listed, matches, tiers_of_codes, transcript_tiers
+from allograph.annotation.transcript import Segment
 from allograph.core.errors import UserError
-from allograph.corpus.layouts.tier_choice import listed, matches, tiers_of_codes, transcript_tiers
-from allograph.corpus.layouts.tiers import Tier
 from allograph.corpus.rows import Row
 
 OTHER_TIER = "another tier"
@@ -34,4 +34,8 @@ def choose_tiers(rows: Sequence[Row], names: Sequence[str], patterns: Sequence[s
 
 
 def _tier(name: str, rows: Sequence[Row]) -> Tier:
-    return Tier(name, [(row.start, row.end, row.text) for row in rows], participant=rows[0].speaker)
+    return Tier(
+        name,
+        [Segment(row.start or 0, row.end or row.start or 0, row.text) for row in rows],
+        participant=rows[0].speaker,
+    )

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from allograph.core.errors import UserError
@@ -11,7 +11,6 @@ from allograph.core.textfiles import read_document, read_lines
 from allograph.corpus.card import Card
 from allograph.corpus.reading.columns import ColumnFinder, NoManifestError
 from allograph.corpus.reading.delimited import read_delimited
-from allograph.corpus.reading.provenance import is_printed_draft
 from allograph.corpus.reading.sheets import TITLE_ROWS, Header, Record, Sheet, cell_text
 from allograph.corpus.reading.workbooks import read_workbook
 
@@ -107,3 +106,12 @@ def _object_records(items: Iterable[tuple[int, object]], sheet: Sheet, finder: C
             record.fault = "a list stands where one value belongs. Write one object for each clip."
         record.is_draft = is_printed_draft(item)
         yield record
+
+
+def is_printed_draft(line: Mapping[str, object]) -> bool:
+    """Whether a line of JSON Lines is as `transcribe` printed it: its `text` is still that of its `segments`."""
+    segments = line.get("segments")
+    if "path" not in line or not isinstance(segments, list) or not all(isinstance(s, dict) for s in segments):
+        return False
+    words = [word for segment in segments for word in str(segment.get("text", "")).split()]
+    return bool(words) and words == str(line.get("text", "")).split()

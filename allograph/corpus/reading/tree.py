@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from allograph.annotation.provenance import SUFFIX
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.common_voice import clip_folders
 from allograph.corpus.reading.files import (
@@ -15,7 +16,6 @@ from allograph.corpus.reading.files import (
     walk,
     without_audio_suffix,
 )
-from allograph.corpus.reading.provenance import SUFFIX
 from allograph.corpus.reading.tables import TABLE_SUFFIXES
 from allograph.corpus.rows import Row, Unread, storable
 from allograph.corpus.splitting.split_names import split_named

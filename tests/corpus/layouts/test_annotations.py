@@ -9,9 +9,8 @@ import soundfile
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
-from allograph.corpus.layouts.annotations import read_elan, read_textgrid
+from allograph.corpus.layouts.annotations import read_annotated, read_subtitles
 from allograph.corpus.layouts.loose_files import read_with_texts
-from allograph.corpus.layouts.subtitles import read_subtitles
 from tests.corpus.annotated import elan_document, pitches, save
 from tests.corpus.kit import take, texts, tone, write, write_scale, write_tone
 from tests.mutations import mutations
@@ -111,8 +110,11 @@ def test_the_chronological_form_reads_like_the_others(tmp_path):
 
 
 def test_trigraphs_are_what_praat_shows(tmp_path):
-    praat(tmp_path, {"text": in_turn(r'\c<e\s<tina M\u"he', r"\sh\sw\:f\ng t\^ha\~^", r"\bssw a\qq")})
-    assert texts(take(tmp_path)) == [r"\sw a\qq", "čeština Mühe", "ʃəːŋ tʰa\u0303"]
+    praat(
+        tmp_path,
+        {"text": in_turn(r'\c<e\s<tina M\u"he', r"\sh\sw\:f\ng t\^ha\~^", r"\bssw a\qq", r"\g<a\G< \W+\L+\vO\M%")},
+    )
+    assert texts(take(tmp_path)) == [r"\sw a\qq", "čeština Mühe", "ǧaǦ של\u05d5\u05b9ם", "ʃəːŋ tʰa\u0303"]
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(2, 300), (6, 600)])
@@ -235,8 +237,8 @@ def crossed_links(xml):
 @pytest.mark.parametrize(
     ("name", "read"),
     [
-        ("story.eaf", read_elan),
-        ("story.TextGrid", read_textgrid),
+        ("story.eaf", read_annotated),
+        ("story.TextGrid", read_annotated),
         ("story.srt", read_subtitles),
         ("story.vtt", read_subtitles),
         ("story.txt", read_with_texts),
@@ -245,7 +247,7 @@ def crossed_links(xml):
 def test_a_damaged_file_is_read_or_refused(tmp_path, name, read):
     path = tmp_path / name
     write_tone(tmp_path / "story.wav")
-    if read is read_elan:
+    if name == "story.eaf":
         subdivided(tmp_path)
     elif read is read_with_texts:
         write(path, "0.5\t1.0\thello\n1.5\t2.0\tagain\n")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from allograph.core.errors import UserError
-from allograph.corpus.reading import provenance
+from tests.annotation.kit import record
 from tests.corpus.kit import write
 from tests.corpus.listings import eaf, folder_of, listed, table, textgrid
 
@@ -86,7 +86,7 @@ def test_a_draft_never_displaces_a_transcript(tmp_path, name, draft, real):
 
 def test_a_partly_corrected_draft_yields_to_a_whole_transcript(tmp_path):
     folder_of(tmp_path, {"a.wav": "", "a.eaf": eaf((0, 1, "mended"), (1, 2, "model"))})
-    provenance.record(tmp_path / "a.eaf", [(0, 1, "wrong"), (1, 2, "model")])
+    record(tmp_path / "a.eaf", [(0, 1, "wrong"), (1, 2, "model")])
     assert listed(tmp_path).texts == ["mended"]
     assert listed(folder_of(tmp_path, {"a.txt": "all of it"})).texts == ["all of it"]
 

@@ -3,14 +3,20 @@ import shutil
 
 import pytest
 
+from allograph.annotation import files
+from allograph.annotation.tiers import helper_name
+from allograph.annotation.transcript import State
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
-from allograph.corpus.layouts.annotations import read_textgrid
-from allograph.corpus.reading.provenance import UNCORRECTED, helper_tier, is_printed_draft, record
+from allograph.corpus.layouts.annotations import read_annotated
+from allograph.corpus.reading.tables import is_printed_draft
+from allograph.corpus.rows import UNCORRECTED
+from tests.annotation.kit import lines, record
 from tests.corpus.annotated import elan_document, save
 from tests.corpus.kit import take, texts, write, write_scale
 from tests.mutations import mutations
+from tests.release.kept import unpack
 
 FORMATS = [".eaf", ".TextGrid", ".srt", ".vtt"]
 MODEL = [(0.5, 1.5, "the bote came"), (2.0, 3.0, "we ate fish"), (3.5, 4.5, "yes")]
@@ -22,7 +28,7 @@ def draft(folder, suffix, saved=MODEL, **options):
     """A draft that the model wrote, and that a person then saved as `saved`."""
     write_scale(folder / "story.wav")
     record(folder / f"story{suffix}", MODEL, **options)
-    return save(folder / f"story{suffix}", {"transcription": saved, helper_tier("words", **options): WORDS})
+    return save(folder / f"story{suffix}", {"transcription": saved, helper_name("words", **options): WORDS})
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -46,6 +52,12 @@ def test_only_what_a_person_changed_or_approved_is_read(tmp_path, suffix):
         pytest.param([MODEL[0], (2, 3, "we ate"), MODEL[2]], ["we ate"], id="a word deleted"),
         pytest.param([(2, 3, "weate fish")], ["weate fish"], id="words joined"),
         pytest.param([(2, 3, "yes"), MODEL[2]], ["yes"], id="corrected to its neighbour's text"),
+        pytest.param([(*span, f"{text.capitalize()}.") for *span, text in MODEL], [], id="capitals and full stops"),
+        pytest.param([(0.5, 3, "The bote came. We ate fish!")], [], id="merged and punctuated"),
+        pytest.param([(2, 3, "we ate fish ???"), (3.5, 4.5, "yes [unclear]")], [], id="doubted"),
+        pytest.param([(2, 3, "we ate xxx"), (3.5, 4.5, "yet (?)")], [], id="a word given up on"),
+        pytest.param([(2, 3, "we ate (fish)"), (3.5, 4.5, "yes [ask Rosa]")], [], id="brackets and notes"),
+        pytest.param([(2, 3, "We ate figs?")], ["We ate figs?"], id="a question"),
     ],
 )
 def test_moving_splitting_and_merging_correct_nothing(tmp_path, saved, references):
@@ -68,6 +80,9 @@ def test_a_draft_that_is_sent_on_alone_is_known_by_its_word_tier(tmp_path, suffi
     draft(tmp_path, suffix, [CORRECTED[0], (2.3, 3.2, "we ate fish"), MODEL[2]])
     (tmp_path / f"story{suffix}.provenance").unlink()
     assert texts(take(tmp_path)) == ["the boat came"]
+    draft(tmp_path, suffix, [MODEL[0], (2, 3, "we ate")])
+    (tmp_path / f"story{suffix}.provenance").unlink()
+    assert texts(take(tmp_path)) == ["we ate"]
 
 
 def test_corrections_in_a_copy_count_beside_the_untouched_draft(tmp_path):
@@ -82,12 +97,11 @@ def test_a_person_who_agrees_with_a_draft_beside_their_file_loses_nothing(tmp_pa
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_a_whole_file_is_approved_until_the_model_writes_to_it_again(tmp_path, suffix):
-    path = draft(tmp_path, suffix)
+def test_a_whole_file_is_approved_but_for_what_is_unsure(tmp_path, suffix):
+    path = draft(tmp_path, suffix, [(0.5, 1.5, "+ the bote came"), MODEL[1], (3.5, 4.5, "yes ???")])
     assert main(["approve", str(path)]) == 0
-    assert len(take(tmp_path).clips) == 3
-    record(path, MODEL)
-    assert not take(tmp_path).clips
+    assert texts(take(tmp_path)) == ["the bote came", "we ate fish"]
+    assert "+ the" not in path.read_text()
 
 
 @pytest.mark.parametrize("name", ["story.wav", "absent.eaf", "."])
@@ -98,13 +112,29 @@ def test_approving_what_is_no_draft_approves_nothing(tmp_path, name):
     assert not take(tmp_path).clips
 
 
-def test_filling_a_file_twice_keeps_both_runs_apart_from_the_persons_text(tmp_path):
-    write_scale(tmp_path / "story.wav")
-    path = save(tmp_path / "story.eaf", {"tx": [(5, 6, "my own")]})
-    for filled in (1, 2):
-        record(path, MODEL[filled - 1 : filled], filled_from=path)
-        save(path, {"tx": [*MODEL[:filled], (5, 6, "my own")]})
-    assert texts(take(tmp_path)) == ["my own"]
+def test_drafts_of_the_last_release_are_still_known(tmp_path):
+    draft, checked = State.DRAFT, State.CHECKED
+    expected = {"untouched": [draft] * 4, "approved": [checked] * 4, "corrected.eaf": [checked, checked, draft, draft]}
+    found = [path for path in unpack("drafts", tmp_path, "39a957f").rglob("*") if path.suffix in FORMATS]
+    assert len(found) == 6
+    for path in found:
+        states = expected.get(path.name) or expected.get(path.stem, [draft, checked, draft, draft])
+        assert [state for _, state in lines(path)] == states, path.name
+
+
+def test_a_correction_names_the_model_that_it_was_made_from(tmp_path):
+    path = draft(tmp_path, ".eaf", [*CORRECTED, (5, 6, "one more")])
+    rows = read_annotated([path], tmp_path, Request(Card(), "en", tmp_path, tmp_path)).rows
+    assert {row.text: row.drafted_by for row in rows if not row.reason} == {
+        "the boat came": "unknown",
+        "one more": None,
+    }
+
+
+def test_punctuation_corrects_nothing_in_a_script_without_spaces(tmp_path):
+    path = save(tmp_path / "a.eaf", {"transcription": [(0, 1, "你好，世界。"), (1, 2, "나는")]})
+    record(path, [(0, 1, "你好世界"), (1, 2, "\u1102\u1161\u1102\u1173\u11ab")])
+    assert [segment.state for segment in files.read(path).segments] == [State.EDITED, State.DRAFT]
 
 
 def test_helper_tiers_are_not_read_even_by_a_wildcard(tmp_path):
@@ -114,23 +144,18 @@ def test_helper_tiers_are_not_read_even_by_a_wildcard(tmp_path):
 
 def test_aligned_text_is_the_aligners_until_it_is_changed(tmp_path):
     path = draft(tmp_path, ".TextGrid", CORRECTED, author="aligner")
-    rows = read_textgrid([path], tmp_path, Request(Card(), "en", tmp_path, tmp_path)).rows
+    rows = read_annotated([path], tmp_path, Request(Card(), "en", tmp_path, tmp_path)).rows
     assert [(row.author, row.reason) for row in rows] == [("person", None), ("aligner", None), ("aligner", None)]
 
 
-def test_a_draft_of_the_first_release_reads_with_a_warning(tmp_path):
-    def warned():
-        corpus = take(tmp_path)
-        assert len(corpus.clips) == 3
-        return any("may be drafts" in note for note in corpus.summary["notes"])
-
+def test_a_draft_that_shows_nothing_of_its_model_is_read_only_once_approved(tmp_path):
     write_scale(tmp_path / "story.wav")
     document = elan_document({"transcription": MODEL})
     document.adocument["AUTHOR"] = "allograph"
     document.to_file(str(tmp_path / "story.eaf"))
-    assert warned()
+    assert take(tmp_path).summary["dropped"] == {UNCORRECTED: 3}
     main(["approve", str(tmp_path / "story.eaf")])
-    assert not warned()
+    assert len(take(tmp_path).clips) == 3
 
 
 def test_printed_transcripts_are_drafts_until_their_path_is_deleted(tmp_path):
@@ -155,6 +180,6 @@ def test_damaged_provenance_is_read_or_refused(tmp_path):
     for content in mutations(original.read_bytes(), 200):
         write(tmp_path / "story.TextGrid.provenance", content)
         with contextlib.suppress(UserError):
-            counts.append(len(read_textgrid([path], tmp_path, Request(Card(), "en", tmp_path, tmp_path)).rows))
+            counts.append(len(read_annotated([path], tmp_path, Request(Card(), "en", tmp_path, tmp_path)).rows))
     assert set(counts) == {3}
     assert len(counts) < 200

@@ -1,15 +1,21 @@
-"""CTC prefix beam search with a language model."""
+"""CTC prefix beam search with a language model, and the file that keeps both."""
 
+import base64
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
+from allograph.core.errors import UserError
+from allograph.core.storage import file_digest, read_json, replacing, write_json
 from allograph.decoding.alphabet import Alphabet
-from allograph.decoding.language_model import LanguageModel, State
-from allograph.decoding.lm_file import OWN, Options, load_language_models, save_language_models
+from allograph.decoding.language_model import Component, LanguageModel, State
+from allograph.decoding.ngram import Level, NgramModel, from_counts
 from allograph.decoding.output import Output, ctc_log_probs
 
 # Tokens this much less likely than a frame's best, in nats, are not tried; nor more than the likeliest few.
@@ -18,6 +24,12 @@ TOKENS_TRIED = 8
 BEAM_MARGIN = 12.0
 # Scores are probabilities relative to the best, which spares a logarithm at each sum. This keeps them in range.
 _LARGEST_EXPONENT = 200.0
+
+FORMAT = 3
+OWN = ""
+"""Stands for the model's own language."""
+# A larger model has its arrays in a safetensors file beside the JSON.
+MOST_BYTES_INSIDE = 20_000_000
 
 _Frame = tuple[float, dict[int, float]]
 """The blank's probability, and those of the other tokens tried, likeliest first."""
@@ -49,15 +61,18 @@ class BeamSearch:
     beams: int
     others: Mapping[str, LanguageModel] = field(default_factory=dict)
     """For the languages that are not the model's own."""
+    space_cost: float = 0.0
+    """In nats. A language model alone cuts unknown words into known ones."""
 
     def save(self, path: Path) -> None:
         """To a .json file, and for a large model also to a .safetensors file of the same name."""
-        save_language_models(path, {OWN: self.lm, **self.others}, Options(self.weight, self.bonus, self.beams))
+        options = {"weight": self.weight, "bonus": self.bonus, "beams": self.beams, "space_cost": self.space_cost}
+        _save(path, {OWN: self.lm, **self.others}, options)
 
     @classmethod
     def load(cls, path: Path, alphabet: Alphabet) -> "BeamSearch":
-        models, options = load_language_models(path, alphabet)
-        return cls(alphabet, models.pop(OWN), *options, models)
+        models, options = _load(path, alphabet)
+        return cls(alphabet, models.pop(OWN), others=models, **options)
 
     def lm_for(self, lang: str | None) -> LanguageModel:
         return self.others.get(lang or OWN, self.lm)
@@ -106,7 +121,8 @@ class BeamSearch:
                 child = prefix.children.get(token)
                 if child is None:
                     log_prob, state = lm.step(prefix.state, token)
-                    child = _Prefix(prefix, token, state, _exp(self.weight * log_prob + self.bonus))
+                    cost = self.space_cost if token == lm.space else 0.0
+                    child = _Prefix(prefix, token, state, _exp(self.weight * log_prob + self.bonus - cost))
                     prefix.children[token] = child
                 elif child in beam:
                     continue
@@ -137,3 +153,49 @@ def _frames(log_probs: np.ndarray, blank: int) -> Iterator[_Frame]:
 
 def _exp(exponent: float) -> float:
     return math.exp(max(-_LARGEST_EXPONENT, min(exponent, _LARGEST_EXPONENT)))
+
+
+def _save(path: Path, models: Mapping[str, LanguageModel], options: Mapping[str, float]) -> None:
+    parts = []
+    arrays: dict[str, np.ndarray] = {}
+    for number, (lang, part) in enumerate((lang, part) for lang, lm in models.items() for part in lm.parts):
+        parts.append({"lang": lang, "kind": part.kind, "order": len(part.ngrams.levels), "words": part.words})
+        for length, level in enumerate(part.ngrams.levels, 1):
+            arrays |= {f"{number}.{length}.{name}": values for name, values in level._asdict().items()}
+    content = {"tokens": models[OWN].alphabet.tokens, **options, "parts": parts}
+    if sum(values.nbytes for values in arrays.values()) <= MOST_BYTES_INSIDE:
+        content["arrays"] = base64.b64encode(safetensors.numpy.save(arrays)).decode()
+    else:
+        with replacing(path.with_suffix(".safetensors")) as temporary:
+            temporary.write_bytes(safetensors.numpy.save(arrays))
+            content["digest"] = file_digest(temporary)
+    write_json(path, content, FORMAT)
+
+
+def _load(path: Path, alphabet: Alphabet) -> tuple[dict[str, LanguageModel], dict[str, Any]]:
+    saved = read_json(path, FORMAT)
+    if saved.get("tokens") != list(alphabet.tokens):
+        raise UserError(f"{path} is not this model's language model. Copy the whole folder again.")
+    beside = path.with_suffix(".safetensors")
+    if "digest" in saved and not (beside.is_file() and file_digest(beside) == saved["digest"]):
+        raise UserError(f"{beside} is missing, or is not the one that was written with {path.name}. Copy both again.")
+    try:
+        options = {name: saved[name] for name in ("weight", "bonus", "beams")}
+        options["space_cost"] = saved.get("space_cost", 0.0)
+        if "counts" in saved:
+            return {OWN: LanguageModel(alphabet, [_of_format_1(saved["counts"], saved["order"], alphabet)])}, options
+        arrays = safetensors.numpy.load(beside.read_bytes() if "digest" in saved else base64.b64decode(saved["arrays"]))
+        parts: dict[str, list[Component]] = {OWN: []}
+        for number, part in enumerate(saved["parts"]):
+            lengths = range(1, part["order"] + 1)
+            levels = [Level(*(arrays[f"{number}.{length}.{name}"] for name in Level._fields)) for length in lengths]
+            parts.setdefault(part["lang"], []).append(Component(part["kind"], NgramModel(levels), part["words"]))
+        return {lang: LanguageModel(alphabet, own) for lang, own in parts.items()}, options
+    except (KeyError, IndexError, TypeError, ValueError, SafetensorError):
+        raise UserError(f"{path} is damaged. Restore it with `dvc checkout`, or copy it again.") from None
+
+
+def _of_format_1(rows: list[list[int]], order: int, alphabet: Alphabet) -> Component:
+    """Each row is an n-gram and its count, with -1 for a sentence's edge."""
+    table, symbols = np.array(rows, np.int64).reshape(-1, order + 1), len(alphabet.tokens) + 1
+    return Component("units", from_counts(table[:, :-1] % symbols, table[:, -1], symbols))

@@ -25,7 +25,7 @@ LEAST_PROBABILITY = 1e-30
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     kind: Kind
     """`units` is a model of sentences over tokens, `spelling` of single words over tokens, and `words` over words."""
     ngrams: NgramModel
@@ -45,9 +45,9 @@ class LanguageModel:
     mixture of the parts in equal shares.
     """
 
-    def __init__(self, alphabet: Alphabet, parts: Sequence[Part]) -> None:
+    def __init__(self, alphabet: Alphabet, parts: Sequence[Component]) -> None:
         self.alphabet, self.parts = alphabet, list(parts)
-        space = next(iter(alphabet.encode(" ")), None)
+        self.space = space = next(iter(alphabet.encode(" ")), None)
         scorers = [_scorer(part, space) for part in parts]
         scorer: Any = scorers[0] if len(scorers) == 1 else _Mixture(scorers, space)
         self.start: State = scorer.start
@@ -144,7 +144,7 @@ class _Mixture:
         return math.log(sum(share * math.exp(scorer.end(at)) for scorer, share, at in parts) or LEAST_PROBABILITY)
 
 
-def _scorer(part: Part, space: int | None) -> NgramModel | _Spelling | _Words:
+def _scorer(part: Component, space: int | None) -> NgramModel | _Spelling | _Words:
     if part.kind == "words":
         return _Words(part.ngrams, part.words, space)
     return _Spelling(part.ngrams, space) if part.kind == "spelling" else part.ngrams

@@ -14,10 +14,9 @@ from allograph.corpus.clips import Clip
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.arpa import END, START, Arpa
 from allograph.decoding.beam_search import BeamSearch
-from allograph.decoding.kneser_ney import estimate
-from allograph.decoding.language_model import LanguageModel, Part, packed
+from allograph.decoding.language_model import Component, LanguageModel, packed
 from allograph.decoding.lm_text import REMEMBERED_WORDS, ArpaFile, ExtraText, training_sentences
-from allograph.decoding.ngram import ABSENT, NgramModel
+from allograph.decoding.ngram import ABSENT, NgramModel, estimate
 
 Segment = Callable[[str], Sequence[str]]
 
@@ -25,7 +24,7 @@ Segment = Callable[[str], Sequence[str]]
 WORD_LIST_SHARE = 0.25
 UNIT_ORDER, WORD_ORDER = 6, 2
 # Training chooses the first two on valid.
-WEIGHT, BONUS, BEAMS = 0.6, 0.75, 16
+WEIGHT, BONUS, BEAMS, SPACE_COST = 0.85, 1.3, 16, 0.75
 MOST_PHRASES = 1_000_000
 _SPACE_SYMBOLS = ("<space>", "<sp>", "<spc>", "|", "▁", "_", "#")
 _UNSPACED = regex.compile(r"▁.|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
@@ -48,7 +47,7 @@ def build_search(
 
     langs = {clip.lang for clip in clips if clip.role is Role.TRAIN}
     others = {other: model(other) for other in sorted(langs - {lang})}
-    return BeamSearch(alphabet, model(lang), WEIGHT, BONUS, BEAMS, others)
+    return BeamSearch(alphabet, model(lang), WEIGHT, BONUS, BEAMS, others, SPACE_COST)
 
 
 def build_language_model(
@@ -61,11 +60,13 @@ def build_language_model(
 ) -> LanguageModel:
     """`sentences` are in the model's script. They keep their own part, which no amount of `extra` drowns.
 
-    `words` adds their word bigrams, which mostly help with word boundaries, at a higher weight than units alone take.
+    `words` adds their word bigrams, and how their distinct words are spelt, which is the best guide to unseen ones.
     """
     encoder = _Encoder(alphabet, segment, order)
-    parts = [Part("units", encoder.model(encoder.text(map(encoder.words, sentences))))]
+    parts = [Component("units", encoder.model(encoder.text(map(encoder.words, sentences))))]
     if words:
+        distinct = sorted({word for sentence in sentences for word in encoder.words(sentence)})
+        parts.append(Component("spelling", encoder.model(encoder.text([word] for word in distinct))))
         parts.append(_word_part(sentences, encoder))
     if isinstance(extra, ExtraText):
         parts += _text_parts(extra, encoder)
@@ -104,17 +105,17 @@ class _Encoder:
         return estimate(np.frombuffer(text, np.uint16), self.symbols, self.order)
 
 
-def _word_part(sentences: Sequence[str], encoder: _Encoder) -> Part:
+def _word_part(sentences: Sequence[str], encoder: _Encoder) -> Component:
     spelt = [[packed(array("H", word)) for word in encoder.words(sentence)] for sentence in sentences]
     words = sorted({word for sentence in spelt for word in sentence})
     rows, edge = {word: row for row, word in enumerate(words)}, len(words)
     text = [edge]
     for sentence in spelt:
         text += [*(rows[word] for word in sentence), edge]
-    return Part("words", estimate(np.array(text), edge + 1, WORD_ORDER), words)
+    return Component("words", estimate(np.array(text), edge + 1, WORD_ORDER), words)
 
 
-def _text_parts(extra: ExtraText, encoder: _Encoder) -> list[Part]:
+def _text_parts(extra: ExtraText, encoder: _Encoder) -> list[Component]:
     """A word list says how words are spelt. Read as sentences, it would also say that no word follows another."""
     is_list = extra.single_words >= WORD_LIST_SHARE * extra.lines
     listed: set[bytes] = set()
@@ -131,15 +132,15 @@ def _text_parts(extra: ExtraText, encoder: _Encoder) -> list[Part]:
     listed.clear()
     parts = []
     if len(prose) > 2 and not (is_list and len(prose) < len(spelling) / 100):
-        parts.append(Part("units", encoder.model(prose)))
+        parts.append(Component("units", encoder.model(prose)))
     if len(spelling) > 2:
-        parts.append(Part("spelling", encoder.model(spelling)))
+        parts.append(Component("spelling", encoder.model(spelling)))
     if extra.lines and not parts:
         warn(f"{extra.path} has none of the letters that the model writes, so it is not used. Check its script.")
     return parts
 
 
-def _arpa_part(file: ArpaFile, encoder: _Encoder) -> Part:
+def _arpa_part(file: ArpaFile, encoder: _Encoder) -> Component:
     arpa = file.arpa
     plain = [word for word in arpa.words if not _SPECIAL.fullmatch(word)]
     spelt = {word: tokens for word in plain if (tokens := encoder.exactly(file.write(word)))}
@@ -148,7 +149,7 @@ def _arpa_part(file: ArpaFile, encoder: _Encoder) -> Part:
         # No space shows where such words or pieces end, so the file's n-grams are learnt as text.
         text = encoder.text(encoder.words(file.write(phrase)) for phrase in _phrases(arpa))
         if len(text) > 2:
-            return Part("units", encoder.model(text))
+            return Component("units", encoder.model(text))
     if not spelt:
         raise UserError(
             f"{file.path} has no word that this model can write. Use an ARPA file in the script of the transcripts."
@@ -157,11 +158,11 @@ def _arpa_part(file: ArpaFile, encoder: _Encoder) -> Part:
         space = next((symbol for symbol in _SPACE_SYMBOLS if symbol in arpa.words), " ")
         spelt[space] = encoder.alphabet.encode(" ")
         tokens = [spelt[word][0] if len(spelt.get(word, ())) == 1 else ABSENT for word in arpa.words]
-        return Part("units", arpa.model(tokens, encoder.symbols))
+        return Component("units", arpa.model(tokens, encoder.symbols))
     words = sorted({packed(tokens) for tokens in spelt.values()})
     rows = {word: row for row, word in enumerate(words)}
     tokens = [rows[packed(spelt[word])] if word in spelt else ABSENT for word in arpa.words]
-    return Part("words", arpa.model(tokens, len(words) + 1), words)
+    return Component("words", arpa.model(tokens, len(words) + 1), words)
 
 
 def _phrases(arpa: Arpa) -> Iterator[str]:

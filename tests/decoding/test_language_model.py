@@ -10,7 +10,7 @@ import pytest
 
 from allograph.core.errors import UserError
 from allograph.corpus.clips import Clip
-from allograph.decoding import beam_search, kneser_ney, lm_file, lm_text
+from allograph.decoding import beam_search, lm_text, ngram
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.lm_building import build_language_model, build_search
@@ -68,8 +68,8 @@ def with_extra(extra, alphabet=LETTERS, sentences=SENTENCES):
 @pytest.mark.parametrize("most", [12, 10**6])
 @pytest.mark.parametrize("order", [1, 2, 4])
 def test_probabilities_sum_to_one_in_seen_and_unseen_contexts_even_when_pruned(order, most, monkeypatch, read):
-    monkeypatch.setattr(kneser_ney, "MOST_NGRAMS", most)
-    monkeypatch.setattr(kneser_ney, "BLOCK_BITS", 4)
+    monkeypatch.setattr(ngram, "MOST_NGRAMS", most)
+    monkeypatch.setattr(ngram, "BLOCK_BITS", 4)
     for extra in None, read("the fox ran on\nthe rat sat on the cat\n"):
         lm = build_language_model(LETTERS, list, [*SENTENCES, *SENTENCES[:2]], order, extra)
         assert all(len(level.keys) <= most + 1 for level in lm.parts[0].ngrams.levels[1:])
@@ -81,12 +81,13 @@ def test_probabilities_sum_to_one_in_seen_and_unseen_contexts_even_when_pruned(o
 
 
 def test_format_1_opens_as_the_model_of_the_same_sentences(tmp_path, monkeypatch):
-    monkeypatch.setattr(kneser_ney, "BLOCK_BITS", 3)
+    monkeypatch.setattr(ngram, "BLOCK_BITS", 3)
     padded = [[-1, -1, -1, *LETTERS.encode(sentence), -1] for sentence in SENTENCES]
     counts = Counter(tuple(ids[at : at + 4]) for ids in padded for at in range(len(ids) - 3))
     saved = {"format": 1, "tokens": LETTERS.tokens, "order": 4, "weight": 0.4, "bonus": 0.25, "beams": 16}
     (tmp_path / "lm.json").write_text(json.dumps(saved | {"counts": [[*gram, n] for gram, n in counts.items()]}))
     opened = BeamSearch.load(tmp_path / "lm.json", LETTERS)
+    assert opened.space_cost == 0
     # As the release that wrote format 1 scored them.
     for text, released in ("the cat sat on", -10.42815), ("a zoo", -16.43480):
         assert log_prob(opened.lm, text) == pytest.approx(released, abs=1e-4)
@@ -116,11 +117,11 @@ def test_extreme_weights_and_no_frames_still_give_a_text(weight, bonus):
 
 @pytest.mark.parametrize("inside", [0, 10**6])
 def test_a_saved_model_scores_the_same_and_opens_only_for_its_own_alphabet(inside, read, tmp_path, monkeypatch):
-    monkeypatch.setattr(lm_file, "MOST_BYTES_INSIDE", inside)
-    search = BeamSearch(LETTERS, with_extra(read(WORD_ARPA)), 0.3, 1.0, 8)
+    monkeypatch.setattr(beam_search, "MOST_BYTES_INSIDE", inside)
+    search = BeamSearch(LETTERS, with_extra(read(WORD_ARPA)), 0.3, 1.0, 8, space_cost=0.5)
     search.save(tmp_path / "lm.json")
     opened = BeamSearch.load(tmp_path / "lm.json", LETTERS)
-    assert (opened.weight, opened.bonus, opened.beams) == (0.3, 1.0, 8)
+    assert (opened.weight, opened.bonus, opened.beams, opened.space_cost) == (0.3, 1.0, 8, 0.5)
     assert log_prob(opened.lm, "quick cat") == log_prob(search.lm, "quick cat")
     with pytest.raises(UserError, match="not this model's language model"):
         BeamSearch.load(tmp_path / "lm.json", Alphabet.of_units("ab"))
@@ -142,7 +143,7 @@ def test_the_transcripts_words_favour_whole_known_words_and_allow_others():
     units, both = (build_language_model(LETTERS, list, SENTENCES, 2, words=words) for words in (False, True))
     gain = {text: log_prob(both, text) - log_prob(units, text) for text in ("the dog ran", "thed og ran", "zq")}
     assert gain["the dog ran"] > max(0, gain["thed og ran"])
-    assert gain["zq"] == pytest.approx(math.log(0.5))
+    assert gain["zq"] >= math.log(1 / 3)
     assert math.isfinite(log_prob(build_language_model(LETTERS, list, [], 2, words=True), "no text"))
 
 
@@ -240,3 +241,18 @@ def test_each_language_learns_from_its_own_transcripts_and_none_that_is_held_out
     search = BeamSearch.load(tmp_path / "lm.json", LETTERS)
     either = np.eye(len(LETTERS.tokens))[[LETTERS.encode("yes"), LETTERS.encode("ano")]].mean(0)
     assert [search.best_text(np.log(either + 1e-9), lang) for lang in (None, "en", "cs")] == ["yes", "yes", "ano"]
+
+
+def test_an_unseen_word_is_judged_by_the_distinct_words_and_not_by_the_frequent_ones():
+    sentences = ["ab"] * 50 + ["acd", "ace", "acf", "acg"]
+    units, both = (build_language_model(LETTERS, list, sentences, 1, words=words) for words in (False, True))
+    assert log_prob(units, "bb") > log_prob(units, "cc")
+    assert log_prob(both, "cc") - log_prob(both, "bb") > log_prob(units, "cc") - log_prob(units, "bb") + 2
+
+
+def test_a_doubtful_space_is_left_out_at_its_cost():
+    frames = np.eye(len(LETTERS.tokens))[LETTERS.encode("a b")]
+    frames[1] *= 0.6
+    frames[1, LETTERS.blank] = 0.4
+    searches = (BeamSearch(LETTERS, with_extra(None), 0, 0, 4, space_cost=cost) for cost in (0, 0.75))
+    assert [search.best_text(np.log(frames + 1e-9)) for search in searches] == ["a b", "ab"]

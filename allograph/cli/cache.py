@@ -11,6 +11,7 @@ KINDS = {
     "features": "encoded audio; computed again when needed",
     "transcripts": "untrained models' transcripts; computed again when needed",
     "alignments": "cuts of the recordings that have `align_with`; computed again when needed",
+    "search": "the indexes of `allograph find`; made again at the next search",
     "checkpoints": "unfinished training; without them it starts again",
     "datasets": "what was fetched of Hub data sets; fetched again when needed",
     "fingerprints": "digests of your files; computed again when needed",

@@ -74,9 +74,9 @@ def definitions_digest(names: tuple[str, ...], libraries: tuple[str, ...]) -> st
     return digest(sources, [metadata.version(library) for library in libraries])
 
 
-def entry(kind: str, key: str) -> Path:
+def entry(kind: str, key: str, root: Path | None = None) -> Path:
     """The folder for this digest, made if need be. No other process deletes it while this one runs."""
-    folder = cache_root() / kind / key
+    folder = (root or cache_root()) / kind / key
     folder.parent.mkdir(parents=True, exist_ok=True)
     user = folder / MARK / _this_process()
     with _lock(folder):
@@ -93,8 +93,8 @@ def entry(kind: str, key: str) -> Path:
 class Memo:
     """Results that took a model to make, kept as JSON. `key` must name all that decides them but their own names."""
 
-    def __init__(self, kind: str, *key: object) -> None:
-        self._folder = entry(kind, digest(*key))
+    def __init__(self, kind: str, *key: object, root: Path | None = None) -> None:
+        self.folder = entry(kind, digest(*key), root)
 
     def get(self, name: object) -> Any:
         """None if it is missing or damaged."""
@@ -109,7 +109,7 @@ class Memo:
 
     def _path(self, name: object) -> Path:
         stem = digest(name)
-        return self._folder / stem[:2] / f"{stem}.json"
+        return self.folder / stem[:2] / f"{stem}.json"
 
 
 def entries(kind: str) -> list[Path]:

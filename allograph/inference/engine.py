@@ -83,7 +83,7 @@ class Engine:
 
     def map(self, work: Work[R], stream: Iterable[Utterance]) -> Iterator[tuple[Utterance, R]]:
         """Each utterance with its result, in their order. Memory does not grow with the stream."""
-        for window in self._windows(stream):
+        for window in windows(stream, self.model.device):
             results = self.in_batches(lambda batch: work(batch, self._forward(batch)), window, attrgetter("seconds"))
             yield from zip(window, results, strict=True)
 
@@ -141,25 +141,31 @@ class Engine:
             results.update(zip(batch, work([items[place] for place in batch]), strict=True))
         return [results[place] for place in range(len(items))]
 
-    def _windows(self, stream: Iterable[Utterance]) -> Iterator[list[Utterance]]:
-        count, seconds, ahead = _limits(self.model.device)
-        window, held = [], 0.0
-        for utterance in stream:
-            window.append(utterance)
-            held += utterance.seconds
-            if len(window) >= ahead * count or held >= ahead * seconds:
-                yield window
-                window, held = [], 0.0
-        if window:
-            yield window
-
     def _forward(self, batch: Sequence[Utterance]) -> list[Output]:
         compute = partial(cached_inputs, self.model) if self.cache else self.model.batch_inputs
         waveforms = [standardized(one.samples) if self.normalize else one.samples for one in batch]
-        # On a CPU each core takes an utterance. Elsewhere they go together.
-        parts = [[waveform] for waveform in waveforms] if self.model.device.type == "cpu" else [waveforms]
-        inputs = list(itertools.chain.from_iterable(map_on_cores(compute, parts, self.model.device)))
-        return self.model.outputs(inputs, [one.lang for one in batch])
+        return self.model.outputs(on_device(compute, waveforms, self.model.device), [one.lang for one in batch])
+
+
+def windows(stream: Iterable[Utterance], device: torch.device) -> Iterator[list[Utterance]]:
+    """A stream in as many utterances at a time as are worth sorting into batches."""
+    count, seconds, ahead = _limits(device)
+    window, held = [], 0.0
+    for utterance in stream:
+        window.append(utterance)
+        held += utterance.seconds
+        if len(window) >= ahead * count or held >= ahead * seconds:
+            yield window
+            window, held = [], 0.0
+    if window:
+        yield window
+
+
+def on_device(compute: Callable[[Sequence[T]], list[R]], items: Sequence[T], device: torch.device) -> list[R]:
+    """On a CPU each core takes an item. Elsewhere they go together."""
+    size = 1 if device.type == "cpu" else _ACCELERATOR.utterances
+    parts = [items[at : at + size] for at in range(0, len(items), size)]
+    return list(itertools.chain.from_iterable(map_on_cores(compute, parts, device)))
 
 
 def over_clips(

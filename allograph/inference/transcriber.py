@@ -17,6 +17,7 @@ from allograph.inference import word_times
 from allograph.inference.confidence import Evidence, unit_confidences, weighed_words, word_confidences
 from allograph.inference.engine import Engine, Utterance
 from allograph.inference.segmentation import Loudness, Segmentation, divided, excerpts, pieces
+from allograph.inference.speakers import Voices
 from allograph.inference.word_times import Span
 from allograph.models.saved import SavedModel
 
@@ -29,8 +30,16 @@ class _Recording:
 
 
 class Transcriber:
-    def __init__(self, saved: SavedModel, segmentation: Segmentation | None = None, cache: bool = False) -> None:
-        self.saved, self.engine = saved, Engine.of(saved, cache)
+    """With `voices`, recordings are also cut where the speaker changes, and segments name their speaker."""
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        segmentation: Segmentation | None = None,
+        cache: bool = False,
+        voices: Voices | None = None,
+    ) -> None:
+        self.saved, self.engine, self.voices = saved, Engine.of(saved, cache), voices
         self.segmentation = segmentation or saved.config.segmentation
 
     def file(self, audio: Path, lang: str | None = None, channel: int | None = None) -> Transcript:
@@ -64,15 +73,17 @@ class Transcriber:
             for blocks in streams:
                 waiting.append(recording := _Recording())
                 for start, samples in self.cut(recording.loudness.measuring(blocks)):
-                    yield Utterance(samples, lang, start, recording)
+                    for first, end, speaker in self.voices.turns(samples) if self.voices else [(0, len(samples), None)]:
+                        yield Utterance(samples[first:end], lang, start + first, (recording, speaker))
 
         results = self.engine.map(self.segments, utterances())
         for utterance, segments in progress(results, what, unit="utterance") if what else results:
-            while waiting[0] is not utterance.owner:
+            recording, speaker = utterance.owner
+            while waiting[0] is not recording:
                 yield self._transcript(waiting.pop(0))
             start = utterance.start / SAMPLE_RATE
-            utterance.owner.heard.append((start, start + utterance.seconds))
-            utterance.owner.segments += segments
+            recording.heard.append((start, start + utterance.seconds))
+            recording.segments += (segment._replace(speaker=speaker) for segment in segments)
         yield from map(self._transcript, waiting)
 
     def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:

@@ -15,6 +15,7 @@ PACKAGE = Path(__file__).parents[1]
 
 # A module that a table loads by name: `module`, `module:Class`, or any of a package's, as `package.{name}`.
 _NAMED_MODULE = re.compile(rb"""["'](allograph(?:\.\w+)+)(\.\{|[:"'])""")
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|[\w, ]+)|import ([\w.]+))", re.MULTILINE)
 _NAMED_FILE = re.compile(rb"""["']([^\s"'/\\]+\.\w+)["']""")
 
 
@@ -94,7 +95,8 @@ def _parse(source: bytes) -> ast.Module:
 def _reached_from(file: Path, source: bytes) -> Closure:
     files: set[Path] = set()
     libraries: set[str] = set()
-    imports = list(_imports(_parse(source)))
+    is_ours = file.is_relative_to(PACKAGE)
+    imports = list(_formatted_imports(source) if is_ours else _imports(_parse(source)))
     for name, ending in _NAMED_MODULE.findall(source):
         imports.append((0, name.decode()))
         if ending == b".{":
@@ -104,9 +106,9 @@ def _reached_from(file: Path, source: bytes) -> Closure:
         if level:
             found = list(_loaded(file.parents[level - 1], [top, *parts]))
         elif top == "allograph":
-            found = list(_loaded(PACKAGE, parts))
+            found = _loaded_from(PACKAGE, *parts)
         else:
-            roots = [] if file.is_relative_to(PACKAGE) else [file.parent, Path.cwd()]
+            roots = [] if is_ours else [file.parent, Path.cwd()]
             found = [path for root in roots for path in _loaded(root, [top, *parts])]
             if not found and top not in sys.stdlib_module_names:
                 libraries.add(top)
@@ -116,15 +118,24 @@ def _reached_from(file: Path, source: bytes) -> Closure:
     return Closure(frozenset(files), frozenset(libraries))
 
 
-def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
-    """Each with its number of leading dots. Expressions hold no imports, and walking them takes most of the time."""
-    for inner in ast.iter_child_nodes(node):
-        if isinstance(inner, ast.Import):
-            yield from ((0, alias.name) for alias in inner.names)
-        elif isinstance(inner, ast.ImportFrom):
-            yield from ((inner.level, ".".join(filter(None, [inner.module, alias.name]))) for alias in inner.names)
-        elif not isinstance(inner, ast.expr):
-            yield from _imports(inner)
+def _formatted_imports(source: bytes) -> Iterator[tuple[int, str]]:
+    """Parsing would add most of a second to every run, and allograph's own imports all have one of two forms."""
+    for module, names, whole in _IMPORT.findall(source.decode()):
+        yield from [(0, whole)] if whole else ((0, f"{module}.{name}") for name in re.findall(r"\w+", names))
+
+
+def _imports(module: ast.Module) -> Iterator[tuple[int, str]]:
+    """Each with its number of leading dots."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((node.level, ".".join(filter(None, [node.module, alias.name]))) for alias in node.names)
+
+
+@cache
+def _loaded_from(package: Path, *parts: str) -> list[Path]:
+    return [*_loaded_from(package, *parts[:-1]), *_loaded(package.joinpath(*parts[:-1]), [parts[-1]])] if parts else []
 
 
 def _loaded(base: Path, parts: list[str]) -> Iterator[Path]:

@@ -381,7 +381,7 @@ class _Writer:
                 return tier, self._by_id[segment.id]
         for other in self._document.own_tiers:
             for segment in self._written[other.name].overlapping(span) if other.name in self._written else ():
-                if segment.id not in self._tree.places and _milliseconds(segment) == _milliseconds(span):
+                if segment.id not in self._tree.places and 2 * shared(segment, span) > span.end - span.start:
                     return other, self._by_id[segment.id]
         return None
 

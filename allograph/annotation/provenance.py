@@ -232,7 +232,7 @@ class Judge:
         if state is None:
             if entry and _APPROVAL.search(segment.text):
                 return State.CHECKED
-            if entry and entry.text and _DOUBT.search(segment.text) and not _DOUBT.search(entry.text):
+            if entry and entry.text and has_doubt_mark(segment.text) and not has_doubt_mark(entry.text):
                 return State.UNSURE
             neighbours = [other for other in written.overlapping(segment, _NEARBY_SECONDS) if other is not segment]
             state = self._state_by_text(segment, neighbours)
@@ -309,6 +309,11 @@ class Judge:
                     state = State.ALIGNED if draft.state == State.ALIGNED else State.EDITED
                     segments[number] = segment._replace(state=state, drafted_by=segment.drafted_by or UNKNOWN_MODEL)
         return segments
+
+
+def has_doubt_mark(text: str) -> bool:
+    """Whether the text has `???`, `(?)`, `xxx`, `[unclear]` or the like."""
+    return bool(_DOUBT.search(text))
 
 
 def without_approval(segment: Segment) -> Segment:

@@ -54,9 +54,9 @@ def test_a_translation_follows_its_sentence(story):
         [(0.25, 1.5, "ari"), (1.5, 2, "mana")],
         [(0.25, 1.5, "yes no")],
     )
-    replace(story, lambda segment: [segment._replace(speaker="Rosa")])
-    assert (tiers(story)["ft@Rosa"], tiers(story)["ft@A"]) == ([(0.25, 1.5, "yes no")], [])
-    assert pympi.Eaf(str(story)).get_annotation_data_for_tier("tx@Rosa")[0][:3] == (250, 1500, "ari")
+    replace(story, lambda segment: [segment._replace(speaker="Rosa", end=1.4)])
+    assert (tiers(story)["ft@Rosa"], tiers(story)["ft@A"]) == ([(0.25, 1.4, "yes no")], [])
+    assert pympi.Eaf(str(story)).get_annotation_data_for_tier("tx@Rosa")[0][:3] == (250, 1400, "ari")
 
 
 def test_deleting_a_sentence_spares_its_translation(story):

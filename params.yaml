@@ -45,6 +45,7 @@ train:
   stretch: auto
   consistency: auto
   noise:
+  augment_draws: 3
   teacher:
   lm_text:
   min_label_length: 1
@@ -61,6 +62,7 @@ train:
   tokenizer_from:
   config_from:
   feature_extractor_from:
+  track_transcripts: false
   trackers: []
 
 plugin:

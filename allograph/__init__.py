@@ -55,8 +55,13 @@ def score(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, flo
     return error_rates(references, hypotheses)
 
 
-def load(folder: str | os.PathLike[str]) -> Recognizer:
-    """Open a trained model, such as `data/model`. It has `transcribe`, `segments` and `align`."""
+def load(folder: str | os.PathLike[str], *, trust_plugin: bool = False) -> Recognizer:
+    """Open a trained model, such as `data/model`. It has `transcribe`, `segments` and `align`.
+
+    No code from the folder is run, unless `trust_plugin` allows that for a model with a head or script of its own.
+    """
+    from allograph.core.plugin import trusting
     from allograph.inference.recognizer import Recognizer
 
-    return Recognizer(folder)
+    with trusting(trust_plugin):
+        return Recognizer(folder)

@@ -9,6 +9,7 @@ import soxr
 
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.core.errors import UserError
+from allograph.core.plugin import Plugin, plugin_with
 from allograph.core.storage import digest, file_digest
 
 SIGNAL_TO_NOISE_DB = (5.0, 20.0)
@@ -23,14 +24,17 @@ class View(NamedTuple):
     speed: float = 1.0
     noise: int = 0
     """Which of the clip's noisy copies, counted from 1. 0 adds none."""
+    draw: int = 0
+    """Which of a plugin's augmentations of the clip, counted from 1. 0 is none."""
 
 
 CLEAN = View()
 
 
 class Augmenter:
-    def __init__(self, noise_files: Sequence[Path] = ()) -> None:
-        """Without files, noise is made on the spot."""
+    def __init__(self, noise_files: Sequence[Path] = (), seed: int = 0) -> None:
+        """Without files, noise is made on the spot. `seed` is for a plugin's augmentation."""
+        self.seed, self.plugin = seed, plugin_with("augment")
         self.noises = [_opening(path, MOST_NOISE_SECONDS / len(noise_files)) for path in noise_files]
         self.key = digest([file_digest(path) for path in noise_files])[:8]
 
@@ -38,36 +42,49 @@ class Augmenter:
         """The same for the same `name`, which is the clip's digest, so that its features can be cached."""
         if view.speed != 1:
             waveform = soxr.resample(waveform, SAMPLE_RATE * view.speed, SAMPLE_RATE)
-        if not view.noise:
-            return waveform
-        chance = np.random.default_rng([int(name, 16), view.noise])
-        if chance.random() < SHARE_REVERBERANT:
-            waveform = _reverberant(waveform, chance)
-        noise = self._noise(len(waveform), chance)
-        gain = _level(waveform) / _level(noise) * 10 ** (-chance.uniform(*SIGNAL_TO_NOISE_DB) / 20)
+        if view.noise:
+            waveform = self._noisy(waveform, np.random.default_rng([int(name, 16), view.noise]))
+        if view.draw and self.plugin:
+            waveform = _by_plugin(self.plugin, waveform, np.random.default_rng([int(name, 16), self.seed, view.draw]))
+        return waveform
+
+    def _noisy(self, waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if rng.random() < SHARE_REVERBERANT:
+            waveform = _reverberant(waveform, rng)
+        noise = self._noise(len(waveform), rng)
+        gain = _level(waveform) / _level(noise) * 10 ** (-rng.uniform(*SIGNAL_TO_NOISE_DB) / 20)
         return (waveform + gain * noise).astype(np.float32)
 
-    def suffix(self, view: View) -> str:
-        """Tells a view's cached features from the clip's own."""
-        return (f"-{view.speed:g}" if view.speed != 1 else "") + (f"-{self.key}-{view.noise}" if view.noise else "")
-
-    def _noise(self, samples: int, chance: np.random.Generator) -> np.ndarray:
+    def _noise(self, samples: int, rng: np.random.Generator) -> np.ndarray:
         if self.noises:
-            recorded = self.noises[chance.integers(len(self.noises))]
-            return recorded.take(np.arange(samples) + chance.integers(len(recorded)), mode="wrap")
+            recorded = self.noises[rng.integers(len(self.noises))]
+            return recorded.take(np.arange(samples) + rng.integers(len(recorded)), mode="wrap")
         # Anything from hiss to rumble, and swelling slowly as wind and traffic do.
         frequencies = np.fft.rfftfreq(samples, 1 / SAMPLE_RATE).clip(50)
-        spectrum = np.fft.rfft(chance.standard_normal(samples)) / frequencies ** chance.uniform(0, 1)
+        spectrum = np.fft.rfft(rng.standard_normal(samples)) / frequencies ** rng.uniform(0, 1)
         turns = np.arange(0, samples + SAMPLE_RATE, SAMPLE_RATE // 2)
-        swell = np.interp(np.arange(samples), turns, chance.uniform(0.4, 1, len(turns)))
+        swell = np.interp(np.arange(samples), turns, rng.uniform(0.4, 1, len(turns)))
         return np.fft.irfft(spectrum, samples) * swell
 
 
-def _reverberant(waveform: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+def _by_plugin(plugin: Plugin, waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    changed = plugin.call("augment", np.array(waveform, np.float32), rng)
+    wanted = "the samples as one row of finite floats, at 16 kHz"
+    if not hasattr(changed, "shape"):
+        raise plugin.wrong_result("augment", type(changed).__name__, wanted)
+    samples = np.asarray(changed)
+    if samples.ndim != 1 or not len(samples) or samples.dtype.kind != "f":
+        raise plugin.wrong_result("augment", f"an array of {samples.dtype} of shape {samples.shape}", wanted)
+    if not np.isfinite(samples).all():
+        raise plugin.wrong_result("augment", "NaN or infinity", wanted)
+    return np.ascontiguousarray(samples, np.float32)
+
+
+def _reverberant(waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The direct sound, followed by noise that falls by 60 dB."""
-    length = int(chance.uniform(*REVERBERATION_SECONDS) * SAMPLE_RATE)
-    response = chance.standard_normal(length) * np.logspace(0, -3, length)
-    response *= 10 ** (-chance.uniform(*DIRECT_TO_REVERBERANT_DB) / 20) / np.linalg.norm(response)
+    length = int(rng.uniform(*REVERBERATION_SECONDS) * SAMPLE_RATE)
+    response = rng.standard_normal(length) * np.logspace(0, -3, length)
+    response *= 10 ** (-rng.uniform(*DIRECT_TO_REVERBERANT_DB) / 20) / np.linalg.norm(response)
     response[0] = 1
     size = 1 << (len(waveform) + length).bit_length()
     heard = np.fft.irfft(np.fft.rfft(waveform, size) * np.fft.rfft(response, size), size)[: len(waveform)]

@@ -4,25 +4,29 @@ What a plugin defines and reads is found from its source, so that fingerprints a
 """
 
 import ast
+import atexit
 import difflib
 import inspect
 import os
+import shutil
 import sys
+import tempfile
 import threading
 import traceback
 import types
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.import_closure import PACKAGE, closure, own_code_digest
 from allograph.core.places import locate
-from allograph.core.storage import digest
+from allograph.core.storage import digest, write_text
 
 HOOKS = {
     "read_corpus": ("path",),
@@ -30,7 +34,7 @@ HOOKS = {
     "augment": ("samples", "rng"),
     "head": ("width", "tokens"),
     "loss": ("step",),
-    "optimizer": ("groups",),
+    "optimizer": ("groups", "lr"),
     "schedule": ("step", "steps"),
     "metrics": ("references", "hypotheses"),
 }
@@ -38,7 +42,9 @@ HOOKS = {
 SCRIPT = "plugin"
 """The value of `script` that stands for the plugin's `convert`."""
 TRAINING_HOOKS = ("augment", "head", "loss", "optimizer", "schedule")
+TRUST = "ALLOGRAPH_TRUST_PLUGIN"
 
+_PART_OF_A_MODEL = ("head", "convert")
 _SYNONYMS = {"augmentation": "augment", "converter": "convert", "lr_schedule": "schedule", "compute_metrics": "metrics"}
 _importing = threading.RLock()
 _imported: dict[tuple[Path, str], types.ModuleType] = {}
@@ -197,6 +203,64 @@ class Plugin:
         return set(keys) if len(keys) == uses else None
 
 
+@dataclass(frozen=True)
+class SavedPlugin:
+    """What a model records of the plugin that it was trained with."""
+
+    name: str
+    keys: Mapping[str, str]
+    """For each hook that had a part in training, `Plugin.key`."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    code: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The lines of each Python file, where the model cannot be used without a hook. Only trust runs them."""
+
+    @classmethod
+    def of_run(cls, script: str) -> "SavedPlugin | None":
+        wanted = [*TRAINING_HOOKS, "convert"] if script == SCRIPT else TRAINING_HOOKS
+        hooks = sorted(_active.hooks.intersection(wanted)) if _active else []
+        if not (_active and hooks):
+            return None
+        code = {}
+        for file in _active.files() if set(hooks).intersection(_PART_OF_A_MODEL) else ():
+            root = next((at for at in (_active.path.absolute().parent, Path.cwd()) if file.is_relative_to(at)), None)
+            if root and file.suffix == ".py":
+                code[file.relative_to(root).as_posix()] = tuple(file.read_text(encoding="utf-8").split("\n"))
+        keys = {hook: _active.key(hook) or "" for hook in hooks}
+        return cls(_active.path.name, keys, _active.settings_of(*hooks), code)
+
+    def is_the_runs(self, hook: str) -> bool:
+        return plugin_key(hook) == self.keys.get(hook)
+
+    def open(self, hook: str, folder: Path) -> Plugin:
+        """Return the run's own plugin if its hook is the same, and otherwise the stored code, if that is trusted."""
+        if _active and self.is_the_runs(hook):
+            return _active
+        if not is_trusted():
+            raise UserError(
+                f"{folder} has a {hook} of its own, from the plugin {self.name}, so using it would run Python code "
+                "that came with it. That code is under `plugin` in its allograph.json. If you trust it, give "
+                f"--trust-plugin, or `trust_plugin=True` to `allograph.load`, or set {TRUST}=1."
+            )
+        names = list(map(PurePosixPath, self.code))
+        if self.name not in self.code or any(at.is_absolute() or ".." in at.parts or "\\" in str(at) for at in names):
+            raise UserError(f"The plugin in {folder}/allograph.json is damaged. Copy the whole folder again.")
+        scratch = Path(tempfile.mkdtemp(prefix="allograph-plugin-"))
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        for name, lines in self.code.items():
+            write_text(scratch / name, "\n".join(lines))
+        return Plugin(scratch / self.name, self.settings)
+
+    def offer_script(self, folder: Path) -> None:
+        """Let this process write text in the model's own script, where that is trusted. Transcribing needs none."""
+        global _trusted
+        if "convert" not in self.keys or self.is_the_runs("convert"):
+            return
+        if plugin_key("convert") or (_trusted and _trusted[0] != self.keys["convert"]):
+            raise UserError(f"{folder} writes the script of its plugin {self.name}, but another is in use here.")
+        if is_trusted() and not _trusted:
+            _trusted = self.keys["convert"], self.open("convert", folder)
+
+
 class _Settings(dict[str, Any]):
     def __missing__(self, key: str) -> Any:
         raise UserError(f"The plugin needs the setting plugin.{key}. Give it, as in -S +plugin.{key}=VALUE.")
@@ -231,7 +295,9 @@ def _find(path: str) -> Path:
 
 
 _active: Plugin | None = None
-_trusted: Plugin | None = None
+_trusted: tuple[str, Plugin] | None = None
+"""The key and the code of a trusted model's `convert`."""
+_trusting = ContextVar("trusting", default=False)
 
 
 def activate(plugin: Plugin | None) -> None:
@@ -240,20 +306,25 @@ def activate(plugin: Plugin | None) -> None:
     _active, _trusted = plugin, None
 
 
-def activate_trusted(plugin: Plugin) -> None:
-    """Make a trusted model's own script known to this process."""
-    global _trusted
-    if "convert" in plugin.hooks:
-        if (other := plugin_with("convert")) and other.key("convert") != plugin.key("convert"):
-            raise UserError("Two plugins here each define another script, and only one can be used at a time.")
-        _trusted = plugin
+def is_trusted() -> bool:
+    return _trusting.get() or os.environ.get(TRUST) == "1"
+
+
+@contextmanager
+def trusting(trust: bool) -> Iterator[None]:
+    """Say whether a model that is opened in this block may run the code that it holds."""
+    token = _trusting.set(trust)
+    try:
+        yield
+    finally:
+        _trusting.reset(token)
 
 
 def plugin_with(hook: str) -> Plugin | None:
     """Return the run's plugin, if it defines this hook."""
     if _active and hook in _active.hooks:
         return _active
-    return _trusted if hook == "convert" else None
+    return _trusted[1] if _trusted and hook == "convert" else None
 
 
 def plugin_key(*hooks: str) -> str | None:

@@ -53,7 +53,11 @@ def without_paths(config: ModelConfig) -> ModelConfig:
     settings = dict(config.settings)
     settings |= {name: LOCAL for name in _PATH_SETTINGS if settings.get(name) not in (None, "synthetic")}
     name = config.model if is_commit(config.revision) else PureWindowsPath(config.model).name
-    return replace(config, settings=settings, model=name)
+    plugin = config.plugin
+    if plugin:
+        own = {key: LOCAL if re.search(r"[/\\]", str(value)) else value for key, value in plugin.settings.items()}
+        plugin = replace(plugin, settings=own)
+    return replace(config, settings=settings, model=name, plugin=plugin)
 
 
 def model_card(config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any], commit: str | None) -> str:
@@ -68,7 +72,7 @@ def model_card(config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any],
         language=[code for code in codes if re.fullmatch("[a-z]{2,3}", code)] or None,
         license=config.licence,
         base_model=config.model if is_commit(config.revision) else None,
-        library_name="allograph" if config.method == "probe" else "transformers",
+        library_name="allograph" if config.method == "probe" or config.has_plugin_head else "transformers",
         pipeline_tag="automatic-speech-recognition",
     )
     return ModelCard("\n".join(["---", header.to_yaml(), "---", "", *_body(config, log, corpus, commit), ""])).content
@@ -83,7 +87,13 @@ def _body(config: ModelConfig, log: TrainingLog, corpus: Mapping[str, Any], comm
     for warning in log.warnings:
         yield from ["", f"**Warning:** {warning}"]
     yield from ["", "## Use", "", _OWN_USE]
-    if config.method != "probe":
+    if config.plugin and config.plugin.code:
+        needs = "It opens" if config.has_plugin_head else "Text is written in its script"
+        yield from [
+            "",
+            f"**It holds Python code**, under `plugin` in allograph.json. {needs} only with `trust_plugin`.",
+        ]
+    if config.method != "probe" and not config.has_plugin_head:
         yield from ["", "Or with transformers alone, which decodes plainly, as `cer` is scored:", "", _STOCK_USE]
     yield from ["", "## Data", "", "| Split | Clips | Minutes |", "|---|---|---|"]
     for name, size in corpus["splits"].items():
@@ -104,6 +114,9 @@ def _facts(
     if parent := config.parent:
         yield "Trained on from", f"{_code(parent.name)}, digest {_code(parent.digest)}"
     yield "Method", config.method
+    if plugin := config.plugin:
+        own = json.dumps(plugin.settings, ensure_ascii=False)
+        yield "Plugin", f"{_code(plugin.name)} ({', '.join(plugin.keys)}), with {_code(own)}"
     if (taught := log.self_training) and taught.kept:
         yield "Self-training", f"on {taught.used} of {taught.clips} unlabelled clips, model-labelled"
     if decoder := config.decoder:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from allograph.core.errors import UserError
+from allograph.core.plugin import SavedPlugin
 from allograph.core.storage import read_json, write_json
 from allograph.models.folder import CONFIG
 from allograph.settings.text import TextSettings
@@ -85,6 +86,7 @@ class ModelConfig:
     segmentation: Literal["loudness", "speech"] = "loudness"
     """How a recording is cut into utterances, unless the user says otherwise."""
     parent: Parent | None = None
+    plugin: SavedPlugin | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ModelConfig":
@@ -94,6 +96,10 @@ class ModelConfig:
 
     def to_json(self) -> dict[str, Any]:
         return _JSON.dump_python(self, mode="json")
+
+    @property
+    def has_plugin_head(self) -> bool:
+        return bool(self.plugin and "head" in self.plugin.keys)
 
     @property
     def falls_back(self) -> bool:
@@ -114,10 +120,13 @@ def read_config(folder: Path) -> ModelConfig:
             "such as data/model (`dvc repro` makes it and `dvc pull` fetches it)."
         )
     try:
-        return ModelConfig.from_json(read_json(path, FORMAT))
+        config = ModelConfig.from_json(read_json(path, FORMAT))
     except ValidationError as error:
         key = error.errors()[0]["loc"][0]
         raise UserError(f"{path} is damaged: its {key} is missing or wrong. Copy the whole folder again.") from None
+    if config.plugin:
+        config.plugin.offer_script(folder)
+    return config
 
 
 def write_config(folder: Path, config: ModelConfig) -> None:

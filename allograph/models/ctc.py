@@ -3,6 +3,7 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from allograph.audio.files import SAMPLE_RATE
+from allograph.core.errors import UserError
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.output import Decoder, Greedy, Output, ctc_log_probs
 from allograph.models.devices.hardware import autocast, map_on_cores, sent
 from allograph.models.interface import Batch, Inputs, SpeechModel, collate
+from allograph.models.plugins import PluginHead, Step, plugin_loss
 from allograph.settings.evaluate import EvaluateSettings
 
 
@@ -23,8 +26,15 @@ def frames_needed(labels: Sequence[int]) -> int:
 
 
 @torch.no_grad()
-def with_more_rows(old: nn.Linear, rows: int) -> nn.Linear:
+def with_more_rows(old: Any, rows: int) -> Any:
     """The mean of the old rows never beats the best of them, so no transcript changes before training."""
+    if isinstance(old, PluginHead):
+        if rows != old.out_features:
+            raise UserError(
+                "The corpus has units that the earlier model lacks, and a plugin's head cannot grow. "
+                "Train afresh with -S train.start_from=null."
+            )
+        return old
     new = nn.Linear(old.in_features, rows)
     new.weight[:], new.bias[:] = old.weight.mean(0), old.bias.mean() - 1
     new.weight[: old.out_features], new.bias[: old.out_features] = old.weight, old.bias
@@ -59,8 +69,17 @@ class CtcOutputModel(SpeechModel):
         """A front end loses at most two frames at a clip's end."""
         return max(1, samples // round(self.frame_seconds * SAMPLE_RATE) - 2)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.ctc_loss(self.logits(batch).float().log_softmax(-1), batch)
+    def with_plugin_loss(
+        self, batch: Batch, loss: Tensor, logits: Tensor, hidden: list[Tensor], layer: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """`layer` is the output layer, for any of `hidden`."""
+
+        def loss_of(logits: Tensor) -> Tensor:
+            return self.ctc_loss(logits.float().log_softmax(-1), batch)
+
+        head = next((part.module for part in self.modules() if isinstance(part, PluginHead)), None)
+        lengths = self.output_lengths(batch.lengths)
+        return plugin_loss(Step(loss, logits, hidden, layer, loss_of, lengths, batch.labels, batch.label_lengths, head))
 
     def outputs(self, inputs: Sequence[Inputs], langs: Sequence[str | None]) -> list[Output]:
         clips = list(zip(inputs, langs, strict=True))

@@ -58,7 +58,7 @@ class FeatureCache:
 
     def lookup(self, name: str) -> Inputs | None:
         """A power failure can leave a file short, or of full length with zeros for its end."""
-        if not self.folder:
+        if not (self.folder and name):
             return None
         try:
             stored = (path := _path(self.folder, name)).read_bytes()
@@ -69,7 +69,7 @@ class FeatureCache:
             return None
 
     def encode(self, names: Sequence[str], waveforms: Sequence[np.ndarray]) -> list[Inputs]:
-        """Make the features of clips that `lookup` did not find, and keep those that there is room for."""
+        """Make the features of clips that `lookup` did not find, and keep the named ones that there is room for."""
         if not waveforms:
             return []
         if self._below:
@@ -84,7 +84,8 @@ class FeatureCache:
             made = self.model.batch_inputs(waveforms)
         if self.folder:
             for name, inputs in zip(names, made, strict=True):
-                self._write(_path(self.folder, name), inputs)
+                if name:
+                    self._write(_path(self.folder, name), inputs)
         return made
 
     def _write(self, path: Path, inputs: Inputs) -> None:

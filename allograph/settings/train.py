@@ -93,6 +93,8 @@ class TrainSettings(Section):
     """The weight of the KL divergence between two differently masked views of each clip (`probe`)."""
     noise: str | None = None
     """Also train on a noisy, reverberant copy of each clip: `synthetic`, or a folder of recordings of noise."""
+    augment_draws: int = Field(3, ge=1)
+    """How many of a [plugin's](plugins.md) augmentations of each clip a probe encodes, and takes in turn."""
     teacher: str | None = None
     """The folder of an allograph model that transcribes the unlabelled audio. `null` is the model being trained."""
     lm_text: str | None = None
@@ -127,6 +129,8 @@ class TrainSettings(Section):
     """Take the feature extractor from this checkpoint."""
     trackers: list[Literal["tensorboard", "wandb"]] = Field(default_factory=list)
     """Also log to these, under `logs/`. Curves always go to DVC plots."""
+    track_transcripts: bool = False
+    """Give the trackers sample transcripts even of a private corpus. Weights & Biases uploads them."""
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:

@@ -20,7 +20,7 @@ from allograph.models.log import Validated
 
 KIND = "checkpoints"
 _STATE = "state.pt"
-_NOT_DECIDING = ("gradient_checkpointing", "save_steps", "trackers", "lm_text", "accumulation")
+_NOT_DECIDING = ("gradient_checkpointing", "save_steps", "trackers", "track_transcripts", "lm_text", "accumulation")
 
 Weights = dict[str, torch.Tensor]
 

@@ -17,6 +17,7 @@ from torch import Tensor
 from allograph.audio.augmentation import CLEAN, Augmenter
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.prepared import standardized, waveform_digest
+from allograph.core.console import warn
 from allograph.core.storage import digest
 from allograph.models.devices.hardware import map_on_cores
 from allograph.models.feature_cache import FeatureCache
@@ -75,6 +76,10 @@ class Share(NamedTuple):
 
 
 class Loader:
+    draws_recur = True
+    """Whether a plugin's augmentation of a clip is heard again, so that its features are worth keeping."""
+    _warned = False
+
     def __init__(
         self, model: SpeechModel, examples: Sequence[Example], augment: Augmenter, normalize: bool, device: torch.device
     ) -> None:
@@ -162,12 +167,20 @@ class Loader:
         example, view = row.pick
         row.name = example.name + self.suffix
         if view != CLEAN:
-            changed = self.augment(self._waveform(example), view, example.clip.digest)
+            original = self._waveform(example)
+            changed = self.augment(original, view, example.clip.digest)
             # A clip that has become too short for its labels, or too long for the model, is heard as it is.
-            if not self.model.refusal(len(changed), row.labels):
+            if refusal := self.model.refusal(len(changed), row.labels):
+                if view.draw and not self._warned:
+                    self._warned = True
+                    warn(
+                        f"A clip is learnt from as it is wherever the plugin's augment() makes it unusable ({refusal})."
+                    )
+            elif not np.array_equal(changed, original):
                 row.waveform = changed
                 # Named by its samples, so that no change to an augmentation can meet another's features.
-                row.name += f"-{waveform_digest(changed)}" if self.features.folder else ""
+                recurs = self.features.folder and (self.draws_recur or not view.draw)
+                row.name = f"{row.name}-{waveform_digest(changed)}" if recurs else ""
         if stored := self.features.lookup(row.name):
             row.frames, row.waveform = stored.frames, None
         elif row.waveform is None:

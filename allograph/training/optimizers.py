@@ -1,11 +1,13 @@
 """Optimisers and learning-rate schedules."""
 
 import math
+import numbers
 from typing import Any
 
 import torch
 from torch.optim.adamw import adamw
 
+from allograph.core.plugin import Plugin, plugin_with
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import Recipe
 
@@ -56,6 +58,8 @@ def build_optimizer(model: SpeechModel, recipe: Recipe, fused: bool) -> torch.op
         {"params": weights, "weight_decay": settings.weight_decay * decays, "lr_scale": scale}
         for (decays, scale), weights in grouped.items()
     ]
+    if plugin := plugin_with("optimizer"):
+        return _plugins_optimizer(plugin, groups, recipe.lr)
     if settings.optimizer == "adafactor":
         from transformers.optimization import Adafactor
 
@@ -65,6 +69,16 @@ def build_optimizer(model: SpeechModel, recipe: Recipe, fused: bool) -> torch.op
     return torch.optim.AdamW(groups, recipe.lr, (0.9, settings.beta2), fused=fused)
 
 
+def _plugins_optimizer(plugin: Plugin, groups: list[dict[str, Any]], lr: float) -> torch.optim.Optimizer:
+    optimizer = plugin.call("optimizer", groups, lr)
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise plugin.wrong_result("optimizer", type(optimizer).__name__, "a torch.optim.Optimizer")
+    for group in optimizer.param_groups:
+        # The schedule sets every group's rate, so one that the plugin chose is kept as a share of train.lr.
+        group["lr_scale"] = group.get("lr_scale", 1.0) * float(group["lr"]) / lr
+    return optimizer
+
+
 def state_bytes(recipe: Recipe) -> int:
     """The optimiser's memory for each weight."""
     return 0 if recipe.settings.optimizer == "adafactor" else 4 if recipe.settings.optimizer_state == "bf16" else 8
@@ -72,6 +86,13 @@ def state_bytes(recipe: Recipe) -> int:
 
 def lr_share(schedule: str, step: int, warmup: int, total: int) -> float:
     """The share of the peak rate at a step, counted from 0. No step has a rate of zero."""
+    if plugin := plugin_with("schedule"):
+        share = plugin.call("schedule", step, total)
+        if not (isinstance(share, numbers.Real) and 0 <= float(share) < math.inf):
+            raise plugin.wrong_result(
+                "schedule", f"{share!r} at step {step}", "a number from 0 up, to multiply train.lr"
+            )
+        return float(share)
     if step < warmup:
         return (step + 1) / warmup
     decay_from = warmup + round(HELD_SHARE * total) if schedule == "three-stage" else warmup

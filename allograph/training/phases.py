@@ -1,6 +1,7 @@
 """Train a network through its phases, each a resumable run of the loop, and keep the weights that valid prefers."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -55,6 +56,8 @@ class Training:
     kept: ExitStack
     key: str
     """Names all that has been done to the weights so far."""
+    public: bool = False
+    """Whether anyone can get the corpus."""
     curve: list[dict[str, Any]] = field(default_factory=list)
     steps: int = 0
     epochs: float = 0.0
@@ -65,6 +68,7 @@ class Training:
         best: Outcome | None = None
         for phase in self.ready(model).phases(recipe, fresh):
             loader = Loader(self.ready(phase.model), examples, self.augment, self.normalize, self.processes.device)
+            loader.draws_recur = recipe.method == "probe"
             if fresh and not best:
                 _calibrate(loader, examples)
             before = dict(trained_weights(model)) if best else {}
@@ -91,7 +95,9 @@ class Training:
         seconds = recipe.batch_seconds * settings.accumulation
         clips = settings.batch_size and settings.batch_size * settings.accumulation
         views = [View(speed, noise) for speed in recipe.speeds for noise in range(2 if settings.noise else 1)]
-        return Sampler(examples, seconds, clips, self.seed, views, self.processes.fixed_shapes)
+        # Each draw costs a probe a pass of its encoder, which is most of its work.
+        draws = 0 if not self.augment.plugin else settings.augment_draws if recipe.method == "probe" else math.inf
+        return Sampler(examples, seconds, clips, self.seed, views, self.processes.fixed_shapes, draws)
 
     def _run(self, loader: Loader, examples: Sequence[Example], recipe: Recipe) -> Outcome:
         """One phase. Steps and epochs are counted on from the last."""
@@ -108,7 +114,7 @@ class Training:
         checkpoints = self.kept.enter_context(checkpoints_of(self.key, processes.is_main))
         validate = Validator(self.engine(model), validation_clips(self.valid, self.lang), processes)
         stepper = Stepper(model, recipe, self.seed + self.steps, processes)
-        trackers = Trackers(stepper.accelerator, f"{self.lang}-{recipe.method}-{self.key[:8]}", settings)
+        trackers = Trackers(stepper.accelerator, f"{self.lang}-{recipe.method}-{self.key[:8]}", settings, self.public)
         try:
             done = Loop(stepper, sampler, loader, validate, checkpoints, trackers).run()
         finally:

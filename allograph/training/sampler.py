@@ -112,8 +112,10 @@ class Sampler:
         seed: int,
         views: Sequence[View] = (CLEAN,),
         fixed_shapes: bool = False,
+        draws: float = 0,
     ) -> None:
-        """`seconds` or `clips` is the size of a whole update."""
+        """`seconds` or `clips` is the size of a whole update. Epochs take a plugin's `draws` augmentations in turn."""
+        self.draws = draws
         self.examples, self.seed, self.views, self.fixed_shapes = examples, seed, views, fixed_shapes
         self._seconds = np.array([example.samples for example in examples]) / SAMPLE_RATE
         repeats = np.array([example.repeats for example in examples])
@@ -132,9 +134,10 @@ class Sampler:
         bounds = np.cumsum([0, *self.sizes])
         for epoch in range(start // len(self), math.ceil(end / len(self))):
             examples, views, batches = self._epoch(epoch)
+            heard = [view._replace(draw=int(epoch % self.draws) + 1) if self.draws else view for view in self.views]
             for batch in batches[max(0, start - epoch * len(self)) : end - epoch * len(self)]:
                 places = range(bounds[batch], bounds[batch + 1])
-                yield [Pick(self.examples[examples[place]], self.views[views[place]]) for place in places]
+                yield [Pick(self.examples[examples[place]], heard[views[place]]) for place in places]
 
     def _epoch(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The example and the view in each place, and the order of the batches."""

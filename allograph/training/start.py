@@ -9,6 +9,7 @@ import torch
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.places import locate
+from allograph.core.plugin import TRAINING_HOOKS, SavedPlugin, plugin_key
 from allograph.core.storage import digest
 from allograph.models.building import build_model
 from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
@@ -42,7 +43,7 @@ class Start:
     @property
     def key(self) -> str:
         parent = self.config.parent
-        return digest(self.pretrained.key, parent and parent.digest, self.config.units)
+        return digest(self.pretrained.key, parent and parent.digest, self.config.units, plugin_key(*TRAINING_HOOKS))
 
 
 def starting_point(
@@ -63,6 +64,8 @@ def starting_point(
     earlier = read_config(folder) if settings.start_from or (folder / CONFIG).is_file() else None
     if earlier and settings.start_from:
         _refuse_contradictions(params, earlier, folder)
+    if earlier and (settings.start_from or settings.epochs == 0):
+        _refuse_another_head(earlier, folder)
     torch.manual_seed(params.seed)
 
     model: SpeechModel
@@ -119,6 +122,13 @@ def _refuse_contradictions(params: Params, parent: ModelConfig, folder: Path) ->
         )
 
 
+def _refuse_another_head(earlier: ModelConfig, folder: Path) -> None:
+    plugin = earlier.plugin if earlier.has_plugin_head else None
+    if plugin_key("head") != (plugin and plugin.keys["head"]):
+        had = f"the head of {plugin.name}, with the settings {plugin.settings}" if plugin else "the usual head"
+        raise UserError(f"{folder} has {had}, and this run has another. Use the same, or train from a published model.")
+
+
 def _decoder_knows(pretrained: Pretrained, lang: str) -> bool:
     config = pretrained.read_config()
     return bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
@@ -166,6 +176,7 @@ def _configure(params: Params, pretrained: Pretrained, recipe: Recipe, vocabular
         units=tuple(vocabulary.units),
         clusters=vocabulary.clusters,
         network_script=None if recipe.method == "none" else params.script,
+        plugin=SavedPlugin.of_run(params.script),
     )
 
 

@@ -27,8 +27,9 @@ def tracker_options(names: Sequence[str]) -> dict[str, Any]:
 
 
 class Trackers:
-    def __init__(self, accelerator: Any, name: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, accelerator: Any, name: str, settings: Mapping[str, Any], public: bool) -> None:
         self.accelerator = accelerator
+        self.shows_transcripts = public or settings["track_transcripts"]
         self.names = settings["trackers"]
         if self.names:
             flat = {key: value if isinstance(value, int | float) else str(value) for key, value in settings.items()}
@@ -54,6 +55,8 @@ class Trackers:
             return
         scores = {f"valid/{name}": value for name, value in validation.scores.items() if value is not None}
         self.accelerator.log(scores, step)
+        if not self.shows_transcripts:
+            return
         rows = list(map(list, zip(validation.references, validation.hypotheses, strict=True)))[:PREDICTIONS_SHOWN]
         for tracker in self.accelerator.trackers if self.accelerator.is_main_process else []:
             if tracker.name == "wandb":

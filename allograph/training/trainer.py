@@ -60,12 +60,14 @@ class Trained:
 
 
 @contextmanager
-def train(params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, processes: Processes) -> Iterator[Trained]:
-    """Save the result inside the block: checkpoints are kept until it ends well."""
+def train(
+    params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, processes: Processes, public: bool = False
+) -> Iterator[Trained]:
+    """Save the result inside the block: checkpoints are kept until it ends well. `public` is of the corpus."""
     # What can be refused is refused before the work.
     settings = params.train
     tracker_options(settings.trackers)
-    augment, extra = _augmenter(settings.noise), extra_text(params, clips)
+    augment, extra = _augmenter(settings.noise, params.seed), extra_text(params, clips)
     torch.set_float32_matmul_precision(settings.matmul_precision)
     transcribed, unlabelled = with_role(clips, Role.TRAIN), bool(with_role(clips, Role.UNLABELLED))
     examples = weighted_examples(transcribed, params.lang)
@@ -86,7 +88,9 @@ def train(params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, process
 
     with ExitStack() as kept:
         normalize = config.normalize_audio
-        training = Training(clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key)
+        training = Training(
+            clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public
+        )
         saved, examples = train_network(training, start, saved, examples, log)
 
         search = build_search(model.alphabet, vocabulary.segment, clips, params.lang, extra) if model.alphabet else None
@@ -151,13 +155,13 @@ def _judge(log: TrainingLog, outcome: Outcome, training: Training, labels: Seque
         log.warn("There is no validation text, so the last model is kept.")
 
 
-def _augmenter(noise: str | None) -> Augmenter:
+def _augmenter(noise: str | None, seed: int) -> Augmenter:
     if noise in (None, "synthetic"):
-        return Augmenter()
+        return Augmenter(seed=seed)
     folder = locate(noise or "")
     if not (folder.is_dir() and (files := files_ending(folder, *AUDIO_SUFFIXES))):
         raise UserError(f"train.noise is {noise}, which is no folder of audio files. Name one, or use `synthetic`.")
-    return Augmenter(files)
+    return Augmenter(files, seed)
 
 
 def _kept_as_it_is(log: TrainingLog, start: Start, saved: SavedModel, clips: Sequence[Clip]) -> SavedModel:

@@ -27,8 +27,7 @@ def test_the_users_noise_is_added_at_the_stated_levels_and_names_the_cached_feat
         added = augment(CLIP, View(noise=1), str(name)) - CLIP
         assert 4.9 < 20 * np.log10(CLIP.std() / added.std()) < 20.1
         assert np.abs(np.fft.rfft(added, 16000)).argmax() == 50
-    assert augment.suffix(View(noise=1)) != Augmenter().suffix(View(noise=1))
-    assert augment.suffix(CLEAN) == ""
+    assert augment.key != Augmenter().key
 
 
 def test_reverberation_fills_the_silence_after_a_sound(monkeypatch):

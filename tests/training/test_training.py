@@ -136,6 +136,7 @@ def test_tensorboard_and_wandb_get_losses_norms_and_predictions(workspace, tmp_p
     from tests.workspace import finished
 
     run = workspace("xls-r", method="full", head_steps=0, batch_size=2, trackers=["tensorboard", "wandb"])
+    run.set(train={"track_transcripts": True})
     private = {f"WANDB_{kind}_DIR": str(tmp_path / "wandb") for kind in ("CONFIG", "CACHE", "DATA")}
     finished(run.start("-m", "stages.train", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **private))
     events = EventAccumulator(str(next(tmp_path.glob("logs/**/events.out*")))).Reload()
@@ -146,3 +147,12 @@ def test_tensorboard_and_wandb_get_losses_norms_and_predictions(workspace, tmp_p
     offline = next(tmp_path.glob("logs/wandb/offline-run*"))
     assert all(name.encode() in next(offline.glob("*.wandb")).read_bytes() for name in names)
     assert list(offline.glob("**/predictions*.table.json"))
+
+
+def test_a_tracker_gets_no_transcripts_of_a_private_corpus_unless_asked(workspace, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    workspace("hubert", steps=1, trackers=["tensorboard"]).run("train")
+    tags = EventAccumulator(str(next(tmp_path.glob("logs/**/events.out*")))).Reload().Tags()
+    assert "valid/cer" in tags["scalars"]
+    assert not tags["tensors"]

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from allograph.core.errors import UserError
+from allograph.core.plugin import TRUST
 
 VARIABLE = "ALLOGRAPH_DEVICE"
 CHOICES = "auto, cpu, cuda, cuda:N, mps or xpu"
@@ -27,6 +28,14 @@ class _SetVariable(argparse.Action):
             parser.error(str(error))
 
 
+class _Trust(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        os.environ[TRUST] = "1"
+
+
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
-    """The choice goes into the environment, where `best_device` and any process started from this one find it."""
+    """Add the options of a command that opens a model. They go into the environment, for any process it starts."""
     parser.add_argument("--device", action=_SetVariable, help=f"{CHOICES} (default: {VARIABLE}, or auto)")
+    parser.add_argument(
+        "--trust-plugin", action=_Trust, nargs=0, help="run the code in a model that has a head or script of its own"
+    )

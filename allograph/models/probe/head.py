@@ -1,6 +1,7 @@
 """The small network that a probe trains on the encoder's features."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from allograph.models.ctc import with_more_rows
 from allograph.models.devices.hardware import sent
 from allograph.models.kernels import depthwise, dropout
 from allograph.models.masking import length_mask, span_mask
+from allograph.models.plugins import PluginHead
 
 MASK_SPAN = 3
 # Taken off the logits of other languages' units. It is finite, so that a valid text which has one keeps a finite loss.
@@ -50,14 +52,22 @@ class ProbeHead(nn.Module):
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("scale", torch.ones(channels))
         self.normalizes = normalizes
-        self.project = nn.Linear(channels, width)
+        self.width = width
+        self.project: nn.Module = nn.Linear(channels, width)
         self.blocks = nn.ModuleList(Block(width, kernel, expansion) for _ in range(blocks))
-        self.norm = nn.LayerNorm(width)
-        self.output = nn.Linear(width, tokens)
+        self.norm: nn.Module = nn.LayerNorm(width)
+        self.output: Any = nn.Linear(width, tokens)
         self.dropout = self.mask_time = self.mask_feature = 0.0
         self.langs: list[str] = []
         if langs:
             self.use_languages(dict.fromkeys(langs, ()))
+
+    def replace_layers(self, own: PluginHead) -> None:
+        """Keep only the standardising and masking of the features, and the languages."""
+        self.width, self.output = own.in_features, own
+        self.project, self.blocks, self.norm = nn.Identity(), nn.ModuleList(), nn.Identity()
+        langs, self.langs = self.langs, []
+        self.use_languages(dict.fromkeys(langs, ()))
 
     def standardize_by(self, clips: Iterable[Tensor]) -> None:
         count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
@@ -71,7 +81,7 @@ class ProbeHead(nn.Module):
 
     def use_languages(self, tokens: Mapping[str, Collection[int]]) -> None:
         """Each gets an offset of its own, and writes only its own tokens. A language it had keeps what it learnt."""
-        offsets = torch.zeros(len(tokens), self.project.out_features)
+        offsets = torch.zeros(len(tokens), self.width)
         writable = torch.zeros(len(tokens), self.output.out_features, dtype=torch.bool)
         for row, (lang, ids) in enumerate(tokens.items()):
             if lang in self.langs:
@@ -92,8 +102,13 @@ class ProbeHead(nn.Module):
                 self.writable = functional.pad(self.writable, (0, added))
 
     def forward(self, features: Tensor, lengths: Tensor, langs: Sequence[str | None]) -> Tensor:
+        return self.output_layer(self.hidden_states(features, lengths, langs)[-1], lengths, langs)
+
+    def hidden_states(self, features: Tensor, lengths: Tensor, langs: Sequence[str | None]) -> list[Tensor]:
+        """Return each block's output. With a plugin's head there are no blocks, and this is what the head reads."""
+        features = self._normalized(features)
         # Each new length costs the CPU's libraries a compilation, so lengths are rounded up.
-        features = functional.pad(self._normalized(features), (0, 0, 0, -features.shape[1] % 32))
+        features = functional.pad(features, (0, 0, 0, -features.shape[1] % 32 if self.blocks else 0))
         rows, frames, channels = features.shape
         real = sent(length_mask(lengths, frames)[..., None], features.device)
         scale = self.scale
@@ -104,14 +119,25 @@ class ProbeHead(nn.Module):
         if self.training and self.mask_time:
             features.mul_(sent(~span_mask(rows, frames, self.mask_time, MASK_SPAN)[..., None], features.device))
         hidden = self.project(features).float()
-        languages = torch.tensor([self.langs.index(lang) if lang in self.langs else 0 for lang in langs])
-        languages = sent(languages, features.device)
         if self.langs:
-            hidden = hidden + self.language_bias.index_select(0, languages)[:, None]
+            hidden = hidden + self.language_bias.index_select(0, self._rows(langs))[:, None]
+        states = []
         for block in self.blocks:
-            hidden = hidden + dropout(block(hidden, real), self.dropout, self.training)
-        logits = self.output(self.norm(hidden))
-        return logits - FOREIGN_PENALTY * ~self.writable.index_select(0, languages)[:, None] if self.langs else logits
+            states.append(hidden := hidden + dropout(block(hidden, real), self.dropout, self.training))
+        return states or [hidden]
+
+    def output_layer(self, hidden: Tensor, lengths: Tensor, langs: Sequence[str | None]) -> Tensor:
+        if isinstance(self.output, PluginHead):
+            logits = self.output(hidden, sent(length_mask(lengths, hidden.shape[1]), hidden.device))
+        else:
+            logits = self.output(self.norm(hidden))
+        if not self.langs:
+            return logits
+        return logits - FOREIGN_PENALTY * ~self.writable.index_select(0, self._rows(langs))[:, None]
+
+    def _rows(self, langs: Sequence[str | None]) -> Tensor:
+        rows = torch.tensor([self.langs.index(lang) if lang in self.langs else 0 for lang in langs])
+        return sent(rows, self.mean.device)
 
     def _normalized(self, features: Tensor) -> Tensor:
         return functional.layer_norm(features.float(), features.shape[-1:]) if self.normalizes else features

@@ -25,6 +25,7 @@ from allograph.models.families import family_of, width_of
 from allograph.models.folder import BASE
 from allograph.models.interface import Batch, Inputs, Phase
 from allograph.models.masking import length_mask
+from allograph.models.plugins import PluginHead, wants_step
 from allograph.models.pretrained.coverage import whisper_can_write
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.probe.head import ProbeHead
@@ -66,6 +67,8 @@ class Probe(CtcOutputModel):
         frozen = FrozenLayers(recipe.layers - recipe.tuned_layers, recipe.precision, recipe.int8)
         alphabet = Alphabet.of_units(vocabulary.units)
         probe = cls(PretrainedParts(pretrained, frozen), pretrained.key, alphabet, SHAPE, [lang])
+        if own := PluginHead.of_run(len(probe.head.mean), len(alphabet.tokens)):
+            probe.use_head(own)
         probe.add_top_layers(recipe.tuned_layers)
         probe.follow(recipe, vocabulary)
         return probe
@@ -82,6 +85,8 @@ class Probe(CtcOutputModel):
         key = saved["encoder"] if "frozen" in saved else digest(saved["encoder"], frozen.precision)
         alphabet = Alphabet(tuple(saved["tokens"]), 0, saved["delimiter"])
         probe = cls(parts, key, alphabet, saved["head"], saved.get("langs", []))
+        if saved.get("plugin_head"):
+            probe.use_head(PluginHead.of_model(folder, len(probe.head.mean), len(alphabet.tokens)))
         probe.keeps_decoder = parts.has_decoder
         probe.add_top_layers(saved["layers"] - frozen.layers)
         try:
@@ -93,6 +98,10 @@ class Probe(CtcOutputModel):
     @property
     def inputs_key(self) -> str:  # type: ignore[override]
         return digest("probe", self.encoder_key, asdict(self.parts.frozen))
+
+    def use_head(self, own: PluginHead) -> None:
+        self.head.replace_layers(own)
+        self.ignores_padding = False
 
     def add_top_layers(self, count: int) -> None:
         if count:
@@ -160,13 +169,16 @@ class Probe(CtcOutputModel):
             batch = stretched(batch, self.stretch, self.fixed_shapes)
         features = self._through_top(batch)
         views = 2 if self.training and self.consistency else 1
-        log_probs = [self.head(features, batch.lengths, batch.langs).float().log_softmax(-1) for _ in range(views)]
+        hidden = [self.head.hidden_states(features, batch.lengths, batch.langs) for _ in range(views)]
+        output_layer = partial(self.head.output_layer, lengths=batch.lengths, langs=batch.langs)
+        logits = [output_layer(states[-1]) for states in hidden]
+        log_probs = [view.float().log_softmax(-1) for view in logits]
         loss = torch.stack([self.ctc_loss(view, batch) for view in log_probs]).mean()
         if views == 2:
             penalty = self.consistency * disagreement(log_probs[0], log_probs[1], batch)
             # Only its gradient is added, so that the loss that is shown stays CTC's own.
             loss = loss + penalty - penalty.detach()
-        return loss
+        return self.with_plugin_loss(batch, loss, logits[0], hidden[0], output_layer) if wants_step(self) else loss
 
     def logits(self, batch: Batch) -> Tensor:
         return self.head(self._through_top(batch), batch.lengths, batch.langs)
@@ -192,13 +204,14 @@ class Probe(CtcOutputModel):
     def save(self, folder: Path) -> None:
         self.parts.unload()
         self.parts.save(folder / BASE, self.layers, self.keeps_decoder)
-        weights = {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
+        weights = {key: value.to("cpu", copy=True).contiguous() for key, value in self.state_dict().items()}
         save_file(weights, folder / "model.safetensors")
         structure = {
             "encoder": self.encoder_key,
             "layers": self.layers,
             "frozen": asdict(self.parts.frozen),
             "head": self.shape,
+            "plugin_head": isinstance(self.head.output, PluginHead),
             "langs": self.head.langs,
             "delimiter": self.alphabet.delimiter,
             "tokens": self.alphabet.tokens,
@@ -232,6 +245,7 @@ class _HeadAlone(Probe):
         super().__init__(whole.parts, whole.encoder_key, whole.alphabet, whole.shape, [])
         self.head, self.segment, self.precision = whole.head, whole.segment, whole.precision
         self.stretch, self.consistency = whole.stretch, whole.consistency
+        self.ignores_padding = whole.ignores_padding
         self.inputs_code += (f"{__name__}:_HeadAlone.inputs_from",)
         # In a list, so that its weights do not count as this module's.
         self._whole = [whole]

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from allograph.audio.files import SAMPLE_RATE
 from allograph.core.errors import UserError
+from allograph.core.plugin import plugin_with
 from allograph.core.storage import digest
 from allograph.decoding.alphabet import UNKNOWN, Alphabet
 from allograph.models.ctc import CtcOutputModel, with_more_rows
@@ -21,6 +23,7 @@ from allograph.models.devices.hardware import autocast, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs
 from allograph.models.masking import StaticMaskAssignment, length_mask, span_mask
+from allograph.models.plugins import PluginHead, outputs_of, wants_step
 from allograph.models.pretrained import loading
 from allograph.models.pretrained.coverage import has_ctc_head
 from allograph.models.pretrained.finding import Pretrained
@@ -46,6 +49,8 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         adapted = getattr(config, "add_adapter", False)
         # An adapter's convolution sees a frame of the padding.
         self.ignores_padding = not adapted
+        if getattr(config, "plugin_head", False):
+            self._open_plugin_head(pretrained.weights)
         hop = math.prod(getattr(config, "conv_stride", [320]))
         self.input_hop = hop
         self.frame_seconds = hop * (config.adapter_stride**config.num_adapter_layers if adapted else 1) / SAMPLE_RATE
@@ -81,8 +86,13 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         model.new_head = recipe.settings.vocabulary == "new"
         if model.new_head:
             model.alphabet = Alphabet.of_units(vocabulary.units)
-            model.network.lm_head = nn.Linear(model.network.lm_head.in_features, len(model.alphabet.tokens))
-            config.update({"bos_token_id": None, "eos_token_id": None})
+            sizes = model.network.lm_head.in_features, len(model.alphabet.tokens)
+            own = PluginHead.of_run(*sizes)
+            model.network.lm_head = own or nn.Linear(*sizes)
+            model.ignores_padding &= not own
+            config.update({"bos_token_id": None, "eos_token_id": None, "plugin_head": bool(own)})
+        elif plugin_with("head") and not isinstance(model.network.lm_head, PluginHead):
+            raise UserError("The plugin's head takes the place of the output layer. Use -S train.vocabulary=new.")
         else:
             model.alphabet = loading.published_alphabet(pretrained, model.network).extended(vocabulary.units)
             model.network.lm_head = with_more_rows(model.network.lm_head, len(model.alphabet.tokens))
@@ -92,6 +102,14 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         model.front_end_frozen = settings.freeze_front_end or recipe.freeze_layers > 0 or recipe.method == "lora"
         model.choose_inputs(pretrained, recipe)
         return model
+
+    def _open_plugin_head(self, folder: Path) -> None:
+        network = self.network
+        network.lm_head = PluginHead.of_model(folder, network.lm_head.in_features, network.config.vocab_size)
+        stored = load_file(folder / "model.safetensors")
+        network.lm_head.load_state_dict({key: stored[f"lm_head.{key}"] for key in network.lm_head.state_dict()})
+        network.unloaded = {key for key in network.unloaded if not key.startswith("lm_head.")}
+        self.ignores_padding = False
 
     def choose_inputs(self, pretrained: Pretrained, recipe: Recipe) -> None:
         """An accelerator runs the front end faster than its output is read, unless group norm must not see padding."""
@@ -147,20 +165,54 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
         if self.new_head:
             self.start_from_label_frequencies(self.network.lm_head, frames, labels)
 
+    def forward(self, batch: Batch) -> Tensor:
+        with outputs_of(self.encoder_layers() if wants_step(self) else ()) as hidden:
+            encoded, mask = self._encoded(batch)
+        logits = self._output_layer(encoded, mask, batch)
+        loss = self.ctc_loss(logits.float().log_softmax(-1), batch)
+        if not wants_step(self):
+            return loss
+        normalizes = getattr(self.network.config, "do_stable_layer_norm", False)
+
+        def output_layer(states: Tensor) -> Tensor:
+            with self._below_the_head():
+                states = self.body.encoder.layer_norm(states) if normalizes else states
+            return self._output_layer(states, mask, batch)
+
+        # Layer drop may have skipped every layer.
+        return self.with_plugin_loss(batch, loss, logits, hidden or [encoded], output_layer)
+
     def logits(self, batch: Batch) -> Tensor:
-        with torch.set_grad_enabled(torch.is_grad_enabled() and (self.fixed_shapes or not self.head_only)):
+        return self._output_layer(*self._encoded(batch), batch)
+
+    def _below_the_head(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.set_grad_enabled(torch.is_grad_enabled() and (self.fixed_shapes or not self.head_only))
+
+    def _encoded(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """Return the encoder's output, and the mask of its frames unless none is padding."""
+        with self._below_the_head():
             frames = batch.inputs.float() if self.front_end_cached else self._run_front_end(batch)
             hidden = self.body.feature_projection(frames)
             hidden = hidden[0] if isinstance(hidden, tuple) else hidden
-            mask = length_mask(self._frame_lengths(batch.lengths), hidden.shape[1])
-            padded = self.fixed_shapes or not mask.all()
-            with StaticMaskAssignment() if self.fixed_shapes else contextlib.nullcontext():
-                hidden = self._encode(self._augment(hidden), sent(mask, hidden.device) if padded else None)
+            real = length_mask(self._frame_lengths(batch.lengths), hidden.shape[1])
+            mask = sent(real, hidden.device) if self.fixed_shapes or not real.all() else None
+            with self._static_masks():
+                return self.body.encoder(self._augment(hidden), attention_mask=mask)[0], mask
+
+    def _output_layer(self, hidden: Tensor, mask: Tensor | None, batch: Batch) -> Tensor:
+        with self._below_the_head(), self._static_masks():
+            hidden = self._adapt(hidden, mask)
         if self.fixed_shapes:
             # Scaling the gradient to nothing lets both phases of training share one compiled program.
             through = torch.tensor([float(not self.head_only)] * 2).to(hidden.device, hidden.dtype)[0]
             hidden = hidden.detach() + through * (hidden - hidden.detach())
-        return self.network.lm_head(self.network.dropout(hidden))
+        hidden, head = self.network.dropout(hidden), self.network.lm_head
+        if isinstance(head, PluginHead):
+            return head(hidden, sent(length_mask(self.output_lengths(batch.lengths), hidden.shape[1]), hidden.device))
+        return head(hidden)
+
+    def _static_masks(self) -> contextlib.AbstractContextManager[Any]:
+        return StaticMaskAssignment() if self.fixed_shapes else contextlib.nullcontext()
 
     def save(self, folder: Path) -> None:
         self.save_network(folder)
@@ -205,8 +257,7 @@ class TunedWav2Vec2(CtcOutputModel, FineTunedModel):
             hidden = hidden.masked_fill(hide[:, None], 0)
         return hidden
 
-    def _encode(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
-        hidden = self.body.encoder(hidden, attention_mask=mask)[0]
+    def _adapt(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         adapter = getattr(self.body, "adapter", None)
         return hidden if adapter is None else adapter(hidden)
 
@@ -230,11 +281,10 @@ class TunedW2vBert(TunedWav2Vec2):
     def _frame_lengths(self, lengths: Tensor) -> Tensor:
         return lengths
 
-    def _encode(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
+    def _adapt(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         body = self.body
         if mask is None and body.adapter is not None:
             mask = hidden.new_ones(hidden.shape[:2], dtype=torch.bool)
-        hidden = body.encoder(hidden, attention_mask=mask)[0]
         if body.intermediate_ffn is not None:
             hidden = hidden + 0.5 * body.intermediate_ffn(hidden)
         return hidden if body.adapter is None else body.adapter(hidden, attention_mask=mask)

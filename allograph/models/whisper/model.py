@@ -1,7 +1,7 @@
 """Whisper, fine-tuned as a sequence-to-sequence model."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
+from allograph.core.plugin import plugin_with
 from allograph.core.storage import digest
 from allograph.decoding.output import Decoder, Output
 from allograph.models.devices.hardware import autocast, map_on_cores, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
 from allograph.models.masking import length_mask, span_mask
+from allograph.models.plugins import Step, outputs_of, plugin_loss, wants_step
 from allograph.models.pretrained import loading
 from allograph.models.pretrained.coverage import (
     whisper_can_write,
@@ -94,6 +96,8 @@ class TunedWhisper(FineTunedModel):
             activation_dropout=recipe.activation_dropout,
             encoder_layerdrop=recipe.layerdrop,
         )
+        if plugin_with("head"):
+            raise UserError("A plugin's head is for CTC, which Whisper has only as a probe. Use -S train.method=probe.")
         stand_in = recipe.settings.whisper_language
         if stand_in is None and not whisper_can_write(pretrained, lang, []):
             say(f'Whisper has no token for "{lang}", so another stands in. Choose it with train.whisper_language.')
@@ -144,7 +148,16 @@ class TunedWhisper(FineTunedModel):
         self._guard_for(labels)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self._losses(self._encode(batch.inputs, batch.lengths), batch).sum()
+        with outputs_of(self.network.model.decoder.layers if wants_step(self) else ()) as hidden:
+            decoded = self._decode(self._encode(batch.inputs, batch.lengths), batch)
+        project, losses = self._scoring(batch)
+        logits = project(decoded)
+        loss = losses(logits).sum()
+        if not wants_step(self):
+            return loss
+        norm, lengths = self.network.model.decoder.layer_norm, batch.label_lengths
+        output_layer, loss_of = (lambda states: project(norm(states))), (lambda logits: losses(logits).sum())
+        return plugin_loss(Step(loss, logits, hidden, output_layer, loss_of, lengths, batch.labels, lengths))
 
     def outputs(self, inputs: Sequence[Inputs], langs: Sequence[str | None]) -> list[Output]:
         @torch.no_grad()
@@ -171,7 +184,8 @@ class TunedWhisper(FineTunedModel):
             return [None] * len(fitting)
         batch = collate([torch.zeros(1)] * len(fitting), fitting, langs=[output.lang for output in outputs])
         with autocast(self.device, self.precision):
-            losses = self._losses(encoded_together(outputs), batch).tolist()
+            project, of_logits = self._scoring(batch)
+            losses = of_logits(project(self._decode(encoded_together(outputs), batch))).tolist()
         return [loss if ids else None for loss, ids in zip(losses, fitting, strict=True)]
 
     def plain_decoder(self, settings: EvaluateSettings) -> Decoder:
@@ -241,15 +255,25 @@ class TunedWhisper(FineTunedModel):
             mel = mel.masked_fill(sent(hide, mel.device), 0)
         return passes.encode(self.network.model.encoder, mel, lengths, self.stand_ins)
 
-    def _losses(self, encoded: passes.Encoded, batch: Batch) -> Tensor:
-        labels, device = batch.labels[:, : self.most_labels], encoded.states.device
+    def _decode(self, encoded: passes.Encoded, batch: Batch) -> Tensor:
+        labels = batch.labels[:, : self.most_labels]
         tokens = torch.cat([torch.tensor([self.prefix(lang) for lang in batch.langs]), labels[:, :-1]], 1)
-        hidden = passes.decode(self.network.model.decoder, sent(tokens, device), encoded)
-        hidden = hidden[:, len(self.prefix()) - 1 :].flatten(0, 1)
+        return passes.decode(self.network.model.decoder, sent(tokens, encoded.states.device), encoded)
+
+    def _scoring(self, batch: Batch) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """Return the functions from the decoder's output to the labels' logits, and from those to each clip's loss."""
+        labels, device = batch.labels[:, : self.most_labels], self.device
         real = length_mask(batch.label_lengths, labels.shape[1]).flatten()
         # Each position costs a row of some 50,000 logits, so padding is skipped where shapes may vary.
         scored = torch.arange(len(real)) if self.fixed_shapes else real.nonzero()[:, 0]
         targets = sent(labels.flatten().masked_fill(~real, _IGNORED)[scored], device)
-        logits = self.network.proj_out(hidden.index_select(0, sent(scored, device)))
-        losses = functional.cross_entropy(logits.float(), targets, ignore_index=_IGNORED, reduction="none")
-        return losses.new_zeros(len(labels)).index_add(0, sent(scored // labels.shape[1], device), losses)
+
+        def project(hidden: Tensor) -> Tensor:
+            hidden = hidden[:, len(self.prefix()) - 1 :].flatten(0, 1)
+            return self.network.proj_out(hidden.index_select(0, sent(scored, device)))
+
+        def losses(logits: Tensor) -> Tensor:
+            each = functional.cross_entropy(logits.float(), targets, ignore_index=_IGNORED, reduction="none")
+            return each.new_zeros(len(labels)).index_add(0, sent(scored // labels.shape[1], device), each)
+
+        return project, losses

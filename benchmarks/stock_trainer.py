@@ -15,13 +15,13 @@ import numpy as np
 import torch
 import transformers
 
-from allograph.audio.prepared import PreparedAudio
+from allograph.core.stages import Paths
+from allograph.corpus.clips import open_clips
 from allograph.models.devices.hardware import best_device
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.recipe import Recipe, resolve_recipe
 from allograph.models.whisper.model import NO_REPEAT
 from allograph.settings.params import read_params
-from allograph.text.references import read_references
 
 
 class Clock(transformers.TrainerCallback):
@@ -108,9 +108,9 @@ def main() -> None:
     params = read_params(Path("params.yaml"))
     pretrained = find_pretrained(params.model, params.train)
     recipe = resolve_recipe(params.train, pretrained, params.train.precision)
-    audio, references = PreparedAudio(Path("data/audio")), read_references(Path("data/text"))
+    stored = open_clips(Paths())
     clips = {
-        split: [(audio.waveform(i), references[id].text) for i, id in enumerate(audio.ids) if audio.splits[i] == split]
+        split: [(clip.waveform(), clip.reference) for clip in stored if clip.split == split]
         for split in ("train", "valid")
     }
     transformers.set_seed(params.seed)

@@ -2,9 +2,9 @@
 
 import shutil
 
-from allograph.audio.prepared import PreparedAudio
 from allograph.core.console import say
 from allograph.core.storage import write_json, write_text
+from allograph.corpus.clips import read_clips
 from allograph.reporting.blocks import disclosed
 from allograph.reporting.page import to_html
 from allograph.reporting.report import report_blocks
@@ -16,8 +16,7 @@ from allograph.settings.run import Run, run_stage
 
 def main(run: Run) -> None:
     results, folder = Results.read(run), run.paths.reports
-    audio = PreparedAudio(run.paths.audio)
-    places = {clip: place for place, clip in enumerate(audio.ids)}
+    clips = {clip.id: clip for clip in read_clips(run.paths.corpus) if clip.role.held_out}
 
     write_json(folder / "metrics.json", results.metrics(), version=1)
     write_json(folder / "scores.json", headline(results.metrics()))
@@ -28,7 +27,7 @@ def main(run: Run) -> None:
     parts = report_blocks(results)
     (folder / FIGURES).mkdir(exist_ok=True)
     write_markdown_report(folder, disclosed(parts, private=run.params.report.transcripts))
-    page = to_html(disclosed(parts, private=True), run.params.lang, lambda clip: audio.waveform(places[clip]))
+    page = to_html(disclosed(parts, private=True), run.params.lang, lambda clip: clips[clip].waveform())
     write_text(folder / "report.html", page)
     say(f"Read {folder / 'report.md'}, or open {folder / 'report.html'} to browse and hear the clips too.")
 

@@ -4,19 +4,19 @@ from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import write_json
-from allograph.corpus.clips import read_clips
+from allograph.corpus.clips import open_clips
 from allograph.settings.run import Run, run_stage
 from allograph.text.measures import RARE, VocabStats, by_frequency, entropy_bits, listing, without_spaces
-from allograph.text.references import read_references
 from allograph.text.vocabulary import Vocabulary
 
 
 def main(run: Run) -> None:
     settings = run.params.vocab
     texts: dict[str, list[str]] = {}
-    for reference in read_references(run.paths.text).values():
-        if reference.role != Role.UNLABELLED:
-            texts.setdefault(reference.split, []).append(reference.text)
+    clips = open_clips(run.paths)
+    for clip in clips:
+        if clip.role != Role.UNLABELLED:
+            texts.setdefault(clip.split, []).append(clip.reference)
     train = texts.pop("train", [])
     if not any(train):
         raise UserError("The training split has no text after normalising. Check the corpus and the `text` settings.")
@@ -33,7 +33,7 @@ def main(run: Run) -> None:
 
     graphemes = without_spaces(vocabulary.count(train))
     entropy = entropy_bits(graphemes.values())
-    seconds = sum(clip.seconds for clip in read_clips(run.paths.corpus) if clip.role == Role.FIT)
+    seconds = sum(clip.seconds for clip in clips if clip.role == Role.TRAIN)
     left_out = vocabulary.unknown(train)
     rare = {unit: count for unit, count in graphemes.items() if count <= RARE or unit in left_out}
     unseen = {split: by_frequency(vocabulary.unknown(texts[split])) for split in sorted(texts)}

@@ -81,7 +81,7 @@ def _facts(corpus: Corpus, params: Params, advice: Advice | None) -> Facts:
 
 
 def _advice(corpus: Corpus, paths: Sequence[Path], lang: str) -> Advice | None:
-    train = sum(clip.seconds for clip in corpus.clips if clip.role == Role.FIT and clip.text)
+    train = sum(clip.seconds for clip in corpus.clips if clip.role == Role.TRAIN and clip.text)
     held_out = sum(clip.seconds for clip in corpus.clips if clip.role.held_out)
     if corpus.refusal or not train:
         return None

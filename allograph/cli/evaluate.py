@@ -12,7 +12,9 @@ from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.storage import write_text
 from allograph.core.wording import counted
+from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus, gather_for_scoring
+from allograph.corpus.splitting.split_names import split_named
 from allograph.evaluation.systems import System, common_script, run_system, text_settings
 from allograph.models.devices.device_choice import add_device_argument
 from allograph.reporting.page import is_our_page, to_html
@@ -66,7 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
         if text.keep:
             notes.append(f"These signs are scored as letters: {' '.join(text.keep)}. --params can set text.keep.")
         spelling = Spelling(arguments.lang, script, text)
-        scored = [_score(system, corpus, folder, spelling, notes) for system in systems]
+        seen = [system.trained_on(corpus.clips) for system in systems]
+        wanted = corpus.clips if split_named(arguments.split or "") == "train" else _unseen(corpus, seen, notes)
+        scored = [
+            _score(system, corpus, wanted, ids, spelling, notes) for system, ids in zip(systems, seen, strict=True)
+        ]
         names = {source["label"]: source["name"] for source in corpus.summary["sources"] if source["name"]}
         title = f"{arguments.corpus} ({arguments.split})" if arguments.split else str(arguments.corpus)
         results = SystemsOnCorpus(title, spelling.lang, spelling.script, scored, names, notes)
@@ -86,8 +92,25 @@ def _corpus_notes(corpus: Corpus) -> Iterator[str]:
         yield f"Not scored: {counted(sum(dropped.values()), 'row')} ({reasons}). `allograph check` lists them."
 
 
-def _score(system: System, corpus: Corpus, folder: Path, spelling: Spelling, notes: list[str]) -> ScoredSystem:
-    rows, missing, remarks = run_system(system, corpus, folder, spelling)
+def _unseen(corpus: Corpus, seen: list[set[str]], notes: list[str]) -> list[Clip]:
+    """The clips that no system trained on, so that both are scored on the same."""
+    clips = [clip for clip in corpus.clips if not any(clip.id in ids for ids in seen)]
+    if not clips:
+        raise UserError(
+            "The model or an ancestor trained on every one of these clips, so a score would mean nothing. Give other "
+            "recordings, or ask for the training error with --split train."
+        )
+    if left_out := len(corpus.clips) - len(clips):
+        notes.append(f"Not scored: {counted(left_out, 'clip')} that a model or its ancestor trained on.")
+    return clips
+
+
+def _score(
+    system: System, corpus: Corpus, clips: list[Clip], seen: set[str], spelling: Spelling, notes: list[str]
+) -> ScoredSystem:
+    rows, missing, remarks = run_system(system, corpus, clips, spelling)
+    for row in rows:
+        row["trained_on"] = row["id"] in seen
     notes += remarks
     calibrated = bool(system.config and system.config.calibration)
     return ScoredSystem.of(system.name, rows, missing, calibrated, spelling.lang, spelling.script)

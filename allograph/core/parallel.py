@@ -68,15 +68,17 @@ def map_on_workers(function: Callable[[T], R], items: Iterable[T], processes: bo
 
 def dask_client(address: str, named_by: str) -> "Client":
     try:
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError:
         raise UserError(f'{named_by} needs Dask. Install it with: pip install "allograph[dask]"') from None
+    if address.startswith("tls://") and not Security().get_tls_config_for_role("client")["ca_file"]:
+        raise UserError(f"{named_by} {address} needs the cluster's keys. Set them as docs/study.md shows.")
     try:
         return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise UserError(
             f"{named_by} {address}: no Dask scheduler answers ({error}). Give the address that it printed when it "
-            "started, such as tcp://HOST:8786. For tls://, set its keys as docs/study.md shows."
+            "started, such as tcp://HOST:8786."
         ) from None
 
 

@@ -8,8 +8,6 @@ UNLABELLED_SPLIT = "unlabelled"
 class Role(StrEnum):
     TRAIN = "train"
     VALID = "valid"
-    FIT = "train"
-    SELECT = "valid"
     TEST = "test"
     UNLABELLED = "unlabelled"
 

@@ -1,5 +1,6 @@
 """The clip, which is one record from download to the report, and the files that keep it between stages."""
 
+import itertools
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
@@ -83,8 +84,8 @@ _REPEATED = ("split", "speaker", "path", "source", "lang", "author", "drafted_by
 def open_clips(paths: Paths, lang: str = "") -> list[Clip]:
     """A run's clips with their texts in every form. No audio is opened. `lang` is the run's language."""
     clips = read_clips(paths.corpus, lang)
-    for clip, row in zip(clips, read_jsonl(paths.text / REFERENCES), strict=False):
-        if row["id"] != clip.id:
+    for clip, row in itertools.zip_longest(clips, read_jsonl(paths.text / REFERENCES)):
+        if not (clip and row and row["id"] == clip.id):
             raise UserError(f"{paths.text} was not made from the clips in {paths.corpus}. Run `dvc repro`.")
         clip.reference = row["text"]
         clip.native = clip.reference if row["native"] == clip.reference else row["native"]
@@ -106,6 +107,11 @@ def read_clips(folder: Path, lang: str = "") -> list[Clip]:
 
 def write_clips(folder: Path, clips: Iterable[Clip]) -> None:
     write_jsonl(folder / MANIFEST, map(_manifest_row, clips))
+
+
+def write_references(folder: Path, clips: Iterable[Clip]) -> None:
+    rows = ({"id": c.id, "split": c.split, "text": c.reference, "native": c.native, "lang": c.lang} for c in clips)
+    write_jsonl(folder / REFERENCES, rows)
 
 
 def with_role(clips: Iterable[Clip], role: Role) -> list[Clip]:

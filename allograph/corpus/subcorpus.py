@@ -53,6 +53,7 @@ class Subcorpus:
                 start=row.start,
                 end=row.end,
                 author=row.author,
+                drafted_by=row.drafted_by,
                 digest=audio.digest,
             )
 

@@ -1,16 +1,13 @@
 """Transcribe a corpus with a saved or a published model, as `allograph transcribe` would."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from allograph.annotation.transcript import Transcript
 from allograph.core.cache import cache_root
 from allograph.core.console import warn
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Respelt
-from allograph.evaluation.predictions import was_trained_on
 from allograph.inference.baseline import published_choice
 from allograph.inference.engine import over_clips
 from allograph.inference.transcriber import Transcriber
@@ -24,22 +21,14 @@ from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 
 
-class Transcribed(NamedTuple):
-    clip: Clip
-    transcript: Transcript
-    trained_on: bool
-
-
-def transcribe_clips(name: str, lang: str, clips: Sequence[Clip], folder: Path) -> Iterator[Transcribed]:
-    path, given = Path(name).expanduser(), clips
-    clips = [replace(clip, lang=clip.lang or lang, folder=folder) for clip in clips]
+def transcribe_clips(name: str, lang: str, clips: Sequence[Clip]) -> list[Transcript]:
+    path = Path(name).expanduser()
     saved = open_model(path, best_device()) if (path / CONFIG).is_file() else _published(name, lang, clips)
     if unknown := sorted({clip.lang for clip in clips if not saved.language_for(clip.lang)}):
         warn(f"{name} was not trained on {', '.join(unknown)}, and takes that speech for {saved.config.lang}.")
     # A project's features are worth finding again, but no cache is started in any other folder.
     transcriber = Transcriber(saved, cache=cache_root().is_dir())
-    transcripts = over_clips(transcriber.clips, clips, f"Transcribing with {name}")
-    return map(Transcribed, given, transcripts, (was_trained_on(saved.trained_on, clip) for clip in clips))
+    return over_clips(transcriber.clips, clips, f"Transcribing with {name}")
 
 
 def _published(name: str, lang: str, clips: Sequence[Clip]) -> SavedModel:

@@ -5,11 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from allograph.annotation.transcript import Segment, Transcript
-from allograph.audio.prepared import standardized, waveform_digest
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.summary import read_summary
 from allograph.decoding.output import Decoder, Output, Revising
@@ -22,13 +20,11 @@ from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.saved import open_model, open_plain
-from allograph.models.trained_on import TrainedOn
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.settings.run import Paths
 from allograph.settings.train import TrainSettings
-from allograph.text.references import Reference
 
 _SEARCH_KEYS = {"beams", "max_tokens", "no_repeat_ngram", "length_penalty"}
 
@@ -45,31 +41,22 @@ def predict(params: Params, paths: Paths, clips: Sequence[Clip], processes: Proc
     else:
         untrained = _untrained(params, config, clips, processes)
 
-    trained_on, corpus = TrainedOn.load(paths.model), read_summary(paths.corpus)
+    corpus = read_summary(paths.corpus)
     rows = []
     for place, clip in enumerate(held_out):
-        row = prediction_for(clip, Reference(clip.id, clip.split, clip.reference, clip.native), plain[place], corpus)
+        row = prediction_for(clip, plain[place], corpus)
         if clip.lang == params.lang:
             del row["lang"]
         if untrained:
             row["untrained"] = untrained[place]
         row["hypothesis_final"], row["words"] = final[place].text, scored_words(final[place])
-        row["trained_on"] = was_trained_on(trained_on, clip)
         rows.append(row)
-    if leaked := sum(row["trained_on"] for row in rows):
-        warn(f"The model or its parent trained on {counted(leaked, 'held-out clip')}, so the scores are too hopeful.")
     if processes.is_main:
         # This takes seconds to import, and only one process needs it.
         from allograph.scoring.metrics import module_edits
 
         add_edits(rows, params.lang, params.script, module_edits)
     return rows
-
-
-def was_trained_on(trained_on: TrainedOn, clip: Clip) -> bool:
-    # A parent may have had its audio prepared the other way.
-    waveform = clip.waveform()
-    return any(trained_on.covers(waveform_digest(form), clip) for form in (waveform, standardized(waveform)))
 
 
 def _is_untrained(config: ModelConfig) -> bool:

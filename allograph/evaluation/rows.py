@@ -4,10 +4,9 @@ from allograph.annotation.transcript import Transcript
 from allograph.corpus.clips import Clip
 from allograph.corpus.summary import CorpusSummary
 from allograph.scoring.clips import Prediction, ScoredWord
-from allograph.text.references import Reference
 
 
-def prediction_for(clip: Clip, reference: Reference, hypothesis: str, corpus: CorpusSummary) -> Prediction:
+def prediction_for(clip: Clip, hypothesis: str, corpus: CorpusSummary) -> Prediction:
     row = Prediction(
         id=clip.id,
         split=clip.split,
@@ -16,8 +15,8 @@ def prediction_for(clip: Clip, reference: Reference, hypothesis: str, corpus: Co
         source=next((source["label"] for source in corpus["sources"] if source["name"] == clip.source), None),
         recording=clip.recording,
         digest=clip.digest,
-        reference=reference.text,
-        native=reference.native,
+        reference=clip.reference,
+        native=clip.native,
         hypothesis=hypothesis,
     )
     if clip.lang:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ from allograph.corpus.gather import Corpus
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.evaluation.transcripts import match_transcripts
 from allograph.models.config import CONFIG, ModelConfig, read_config
+from allograph.models.trained_on import TrainedOn
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.text import TextSettings
-from allograph.text.references import Reference
 from allograph.text.scripts import check_script, inverse
 from allograph.text.signs import signs_by_language
 from allograph.text.spelling import UNCONVERTED, Spelling, script_for
@@ -44,6 +44,11 @@ class System:
         if not path.is_dir() and (local or not _HUB_ID.fullmatch(name)):
             raise UserError(f"{name} does not exist. Name a model's folder, a Hub id, or a file of transcripts.")
         return cls(name)
+
+    def trained_on(self, clips: Sequence[Clip]) -> set[str]:
+        """The ids of those clips that it or an ancestor learnt from, as far as it keeps a record."""
+        record = TrainedOn.load(Path(self.name).expanduser()) if self.config else TrainedOn()
+        return {clip.id for clip in clips if record.covers(clip)}
 
 
 def _unless_native(script: str | None) -> str | None:
@@ -81,30 +86,30 @@ class Outcome(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def run_system(system: System, corpus: Corpus, folder: Path, spelling: Spelling) -> Outcome:
-    """`folder` holds the clips' audio."""
+def run_system(system: System, corpus: Corpus, clips: Sequence[Clip], spelling: Spelling) -> Outcome:
+    """A row for each of `clips`, which are those of the corpus that are to be scored."""
 
     def row_for(clip: Clip, text: str) -> Prediction:
         written_in = _unless_native(script_for(clip.lang or spelling.lang, system.script)) if system.script else None
         respell = spelling.from_script(written_in)
         hypothesis = respell(text, clip.lang) if respell else " ".join(text.split())
         native = spelling.normalizer(clip.lang)(clip.text)
-        reference = Reference(clip.id, clip.split, spelling.converter(clip.lang)(native), native, clip.lang)
-        return prediction_for(clip, reference, hypothesis, corpus.summary)
+        spelt = replace(clip, native=native, reference=spelling.converter(clip.lang)(native))
+        return prediction_for(spelt, hypothesis, corpus.summary)
 
     if system.is_file:
         matched = match_transcripts(Path(system.name).expanduser(), corpus)
-        rows = [row_for(clip, matched.texts.get(clip.id, "")) for clip in corpus.clips]
-        missing = [clip.id for clip in corpus.clips if clip.id not in matched.texts]
+        rows = [row_for(clip, matched.texts.get(clip.id, "")) for clip in clips]
+        missing = [clip.id for clip in clips if clip.id not in matched.texts]
         outcome = Outcome(rows, missing, list(matched.notes(system.name)))
     else:
         # This loads torch, which a file of transcripts should not have to wait for.
         from allograph.evaluation.any_model import transcribe_clips
 
         outcome, rewritten = Outcome([], []), False
-        for clip, transcript, trained_on in transcribe_clips(system.name, spelling.lang, corpus.clips, folder):
+        for clip, transcript in zip(clips, transcribe_clips(system.name, spelling.lang, clips), strict=True):
             row = row_for(clip, transcript.text)
-            row["trained_on"], row["words"] = trained_on, scored_words(transcript)
+            row["words"] = scored_words(transcript)
             rewritten |= row["hypothesis"] != transcript.text
             outcome.rows.append(row)
         # The confidences would then be of other words than those that are scored.

@@ -12,7 +12,7 @@ import torch
 
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.pauses import Piece, utterances
-from allograph.audio.prepared import standardized
+from allograph.audio.store import standardized
 from allograph.core.cache import Memo
 from allograph.core.console import progress
 from allograph.corpus.clips import Clip

@@ -88,8 +88,6 @@ class ListedClip(TypedDict):
     reference: list[str]
     hypothesis: list[str]
     """Each text in stretches that are right and wrong by turns, starting with a right one."""
-    link: str | None
-    """The address of its audio file, for when the page has no room for the audio."""
 
 
 @dataclass(frozen=True)

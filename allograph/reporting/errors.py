@@ -4,9 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
 import numpy as np
 
@@ -215,21 +213,18 @@ def confidence_section(splits: Sequence[Split], fitted: bool) -> Iterator[Block]
     )
 
 
-def clips_section(
-    splits: Sequence[Split], source_names: Mapping[str, str], audio_folder: Path | None = None
-) -> Iterator[Block]:
-    """`audio_folder` is the way from the page to the corpus's audio, where that outlasts the page's making."""
+def clips_section(splits: Sequence[Split], source_names: Mapping[str, str]) -> Iterator[Block]:
     places = [(split, index) for split in splits for index in range(len(split.rows))]
     places.sort(key=lambda place: -(place[0].final_edits[place[1]].rate or 0))
 
     def worst_first() -> Iterator[ListedClip]:
-        return (_listed(split, index, source_names, audio_folder) for split, index in places)
+        return (_listed(split, index, source_names) for split, index in places)
 
     if places:
         yield ClipBrowser(len(places), worst_first)
 
 
-def _listed(split: Split, index: int, source_names: Mapping[str, str], audio_folder: Path | None) -> ListedClip:
+def _listed(split: Split, index: int, source_names: Mapping[str, str]) -> ListedClip:
     row = split.rows[index]
     pieces = align(row["reference"], final_text(row))
     confidences = [word["confidence"] for word in row.get("words", [])]
@@ -247,7 +242,6 @@ def _listed(split: Split, index: int, source_names: Mapping[str, str], audio_fol
         trained_on=row.get("trained_on", False),
         reference=_stretches((piece.reference, piece.wrong) for piece in pieces),
         hypothesis=_stretches((piece.hypothesis, piece.wrong) for piece in pieces),
-        link=quote((audio_folder / row["path"]).as_posix()) if audio_folder and "path" in row else None,
     )
 
 

@@ -99,12 +99,11 @@ class EmbeddedClips(NamedTuple):
     """Fit to stand inside a script element."""
     clips: int
     with_audio: int
-    linked: bool
 
 
 def listing(browser: ClipBrowser, audio: EmbeddedAudio) -> EmbeddedClips:
     entries: list[str] = []
-    room, with_audio, linked = TEXT_BYTES, 0, False
+    room, with_audio = TEXT_BYTES, 0
     for clip in browser.worst_first():
         room -= len(_json(clip).encode())
         if room < 0 and entries:
@@ -112,8 +111,7 @@ def listing(browser: ClipBrowser, audio: EmbeddedAudio) -> EmbeddedClips:
         sound = audio(clip["id"])
         entries.append(_json({**clip, "audio": sound}))
         with_audio += sound is not None
-        linked |= clip["link"] is not None
-    return EmbeddedClips("[" + ",\n".join(entries) + "]", len(entries), with_audio, linked)
+    return EmbeddedClips("[" + ",\n".join(entries) + "]", len(entries), with_audio)
 
 
 def _json(value: object) -> str:
@@ -124,7 +122,7 @@ def _json(value: object) -> str:
 def _mp3(samples: np.ndarray) -> bytes:
     """Every browser plays MP3, and unlike Ogg it has no random serial number."""
     samples = samples[: LONGEST_AUDIO_SECONDS * SAMPLE_RATE]
-    # A normalised waveform goes far beyond full scale.
+    # The encoder overshoots a little.
     samples = samples / max(1.0, float(np.abs(samples).max(initial=0)) / 0.95)
     buffer = io.BytesIO()
     soundfile.write(buffer, samples, SAMPLE_RATE, format="MP3", compression_level=0.7)

@@ -1,8 +1,6 @@
 """A run's report, in order: warnings, scores, errors, confidence, training, data, and every clip."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from allograph.core.console import warn
 from allograph.core.roles import Role
@@ -49,8 +47,7 @@ def _blocks(results: Results) -> Iterator[Block | Private]:
     yield from confidence_section(splits, fitted=bool(results.model.calibration))
     yield from training_section(results)
     yield from data_section(results)
-    audio_folder = Path(os.path.relpath(results.paths.corpus, results.paths.reports))
-    yield from clips_section(splits, source_names, audio_folder)
+    yield from clips_section(splits, source_names)
 
 
 def _subject(results: Results) -> str:

@@ -130,5 +130,10 @@ def trained_on_notices(splits: Sequence[Split]) -> Iterator[Notice]:
         yield Notice(
             "The model is scored on audio that it was trained on.",
             f"It, or a model that it started from, learnt from {' and '.join(shares)}, so the scores are too hopeful. "
-            "Score it on other recordings, or train afresh and pin valid and test with `allograph freeze`.",
+            "Score it on other recordings.",
+        )
+    if left_out := [f"{counted(s.scores['left_out'], 'clip')} of {s.name}" for s in splits if "left_out" in s.scores]:
+        yield Notice(
+            "Some held-out clips are not scored.",
+            f"A model that this one started from or was taught by had trained on {' and '.join(left_out)}.",
         )

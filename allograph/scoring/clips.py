@@ -43,8 +43,6 @@ class Prediction(TypedDict):
     source: NotRequired[str | None]
     """Such as `source 2`, since a source's name is private."""
     recording: NotRequired[str | None]
-    path: NotRequired[str]
-    """Its audio file, relative to the corpus folder."""
     digest: NotRequired[str | None]
     """Of its audio."""
     trained_on: NotRequired[bool]
@@ -65,7 +63,7 @@ def final_text(row: Prediction) -> str:
 def by_split(predictions: Sequence[Prediction]) -> dict[str, list[Prediction]]:
     """Valid first, then the test sets. Clips are sorted, so that no result depends on their order in the file."""
     splits: dict[str, list[Prediction]] = {}
-    for row in sorted(predictions, key=lambda row: (Role.of(row["split"]) != Role.SELECT, row["split"], row["id"])):
+    for row in sorted(predictions, key=lambda row: (Role.of(row["split"]) != Role.VALID, row["split"], row["id"])):
         splits.setdefault(row["split"], []).append(row)
     return splits
 

@@ -54,6 +54,9 @@ class Scores(TypedDict, total=False):
     confidence_ece: float
     confidence_auc: float
     trained_on: int
+    """Scored clips that the model trained on, as when the training error is asked for."""
+    left_out: int
+    """Clips of the split that are not scored, because the model or an ancestor trained on them."""
     fingerprint: str
     sources: dict[str, "Scores"]
     languages: dict[str, "Scores"]

@@ -94,7 +94,7 @@ def teach_student(
         return before
     log.validation, log.best_step = outcome.scores, outcome.best_step
     for example in pseudo:
-        saved.trained_on.add(example.clip.digest, example.clip)
+        saved.trained_on.add(example.clip)
     return after
 
 

@@ -139,6 +139,15 @@ def test_a_probe_scores_as_its_printed_transcripts_do_and_beats_the_published_mo
     assert scores["comparison"]["verdict"] == "worse"
 
 
+def test_no_system_is_scored_on_what_one_of_them_trained_on_unless_train_is_asked_for(evaluate, tmp_path):
+    stored = unpack("outputs", tmp_path / "stored", "39a957f")
+    model, tones = str(stored / "models/probe"), str(stored / "tones")
+    whole, train = evaluate([model], corpus=tones), evaluate([model], "--split", "train", corpus=tones)
+    assert train["trained_on"] == train["clips"] and "trained_on" not in whole
+    assert whole["clips"] == len(list((stored / "tones").glob("*.wav"))) - train["clips"]
+    assert f"Not scored: {train['clips']} clips that a model or its ancestor trained on." in whole["notes"]
+
+
 def timed(*segments):
     """Each segment is its start, its end and its words, as `word`, or `word@middle` where the word has times."""
 

@@ -8,12 +8,13 @@ import pytest
 import soundfile
 
 import allograph
-from allograph.audio.prepared import PreparedAudio
+from allograph.audio.store import waveform_digest
+from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_json, write_json
-from allograph.corpus.clips import read_clips, write_clips
+from allograph.corpus.clips import open_clips, read_clips, write_clips
 from allograph.decoding.output import Greedy
-from allograph.models.trained_on import TrainedOn
+from allograph.models.trained_on import TRAINED_ON, TrainedOn
 from allograph.models.whisper.decoder import AttentionDecoder
 from allograph.models.whisper.model import TunedWhisper
 from tests.release.kept import unpack
@@ -76,13 +77,21 @@ def test_the_baseline_is_the_published_model_at_its_best_even_where_a_probe_uses
     assert any(row["untrained"] != row["hypothesis_final"] for row in rows)
 
 
-def test_a_test_clip_that_the_model_trained_on_is_flagged_in_the_metrics_and_the_report(stored, capsys):
-    audio = PreparedAudio(stored.paths.audio)
-    TrainedOn({audio.digests[audio.with_role(Role.TEST)[0]]}).save(stored.paths.model)
+@pytest.mark.parametrize("record_format", [1, 2])
+def test_a_test_clip_that_an_ancestor_trained_on_is_not_scored(stored, record_format):
+    seen, *others = [clip for clip in open_clips(stored.paths) if clip.role == Role.TEST]
+    if record_format == 1:
+        write_json(stored.paths.model / TRAINED_ON, {"audio": [waveform_digest(seen.waveform())], "stretches": {}}, 1)
+    else:
+        TrainedOn({seen.digest}).save(stored.paths.model)
     stored.run("evaluate", "report")
     metrics = json.loads((stored.paths.reports / "metrics.json").read_bytes())
-    assert (metrics["test"]["trained_on"], "trained_on" in metrics["valid"]) == (1, False)
-    assert "trained on 1 held-out clip" in capsys.readouterr().err
+    assert (metrics["test"]["clips"], metrics["test"]["left_out"]) == (len(others), 1)
+    assert seen.id not in {row["id"] for row in stored.predictions()} and "left_out" not in metrics["valid"]
+    assert "had trained on 1 clip of test" in (stored.paths.reports / "report.md").read_text(encoding="utf-8")
+    TrainedOn({clip.digest for clip in (seen, *others)}).save(stored.paths.model)
+    with pytest.raises(UserError, match="trained on every clip of test"):
+        stored.run("evaluate")
 
 
 def test_each_source_and_language_is_scored_under_a_safe_key_and_unlabelled_audio_never(stored):

@@ -4,7 +4,6 @@ import pytest
 import transformers
 
 import allograph
-from allograph.audio.prepared import PreparedAudio
 from allograph.corpus.clips import read_clips
 from tests.workspace import PREPARE, Workspace
 
@@ -40,10 +39,8 @@ def test_a_published_model_and_its_extended_vocabulary_transcribe_as_stock_trans
     run.set(train={"method": "full", "vocabulary": "extend", "epochs": 0}).run(*PREPARE, "train", "evaluate")
     assert transformers.AutoConfig.from_pretrained(run.paths.model).vocab_size == 34
 
-    stock, audio = (
-        transformers.pipeline("automatic-speech-recognition", name, device="cpu"),
-        PreparedAudio(run.paths.audio),
-    )
+    stock = transformers.pipeline("automatic-speech-recognition", name, device="cpu")
+    stored = {clip.id: clip for clip in read_clips(run.paths.corpus)}
     for row in run.predictions():
         assert len(row["hypothesis"]) > 20
-        assert row["hypothesis"] == stock(audio.waveform(audio.ids.index(row["id"])))["text"].lower()
+        assert row["hypothesis"] == stock(stored[row["id"]].waveform())["text"].lower()

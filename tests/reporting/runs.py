@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from allograph.audio.prepared import write_prepared
+from allograph.audio.store import as_pcm, pcm_digest, write_pack
 from allograph.core.storage import write_json, write_jsonl, write_text
+from allograph.corpus.clips import Clip, write_clips
 from allograph.scoring.summary import summarise
 from allograph.settings.params import Params
 from allograph.settings.run import Paths, Run
@@ -47,7 +48,10 @@ def write_report(root, rows, params=None, **changes):
     write_text(paths.train / "curves.csv", CURVES if trained else CURVES.splitlines(keepends=True)[0])
     write_jsonl(paths.eval / "predictions.jsonl", rows)
     write_json(paths.eval / "metrics.json", summarise(rows, run.params.lang, run.params.script), version=1)
-    tones = [(row["id"], row["split"], np.sin(np.arange(row["seconds"] * 16000, dtype="f") / 9)) for row in rows]
-    write_prepared(paths.audio, [("unused", "train", np.zeros(160, "f")), *tones])
+    tones = [as_pcm(np.sin(np.arange(round(row["seconds"] * 16000), dtype="f") / 9)) for row in rows]
+    pack = write_pack(paths.corpus, list(map(pcm_digest, tones)), tones)
+    stored = zip(rows, pack.offsets(), pack.digests, strict=True)
+    clips = [Clip(r["id"], r["split"], "", None, r["seconds"], pack.path, at, digest=name) for r, at, name in stored]
+    write_clips(paths.corpus, clips)
     main(run)
     return paths.reports

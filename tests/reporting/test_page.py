@@ -1,6 +1,4 @@
-import numpy as np
 import pytest
-import soundfile
 
 from allograph.reporting import page as html_page
 from tests.reporting.runs import predictions, write_report
@@ -138,14 +136,12 @@ def test_a_listed_clip_plays_its_own_audio(tab):
     assert play(tab, 0) == [pytest.approx(0.67, abs=0.005), "data"]
 
 
-def test_past_its_limits_the_page_grows_no_more_and_plays_from_the_corpus(window, tmp_path, monkeypatch):
+def test_past_its_limits_the_page_grows_no_more(window, tmp_path, monkeypatch):
     monkeypatch.setattr(html_page, "AUDIO_BYTES", 5000)
     monkeypatch.setattr(html_page, "TEXT_BYTES", 5000)
-    (tmp_path / "data/corpus").mkdir(parents=True)
-    soundfile.write(tmp_path / "data/corpus/a #1.wav", np.zeros(1600), 16000)
-    reports = write_report(tmp_path, predictions([("some words", "sum")] * 200, path="a #1.wav"))
+    reports = write_report(tmp_path, predictions([("some words", "sum")] * 200))
     window.goto((reports / "report.html").as_uri())
     assert window.evaluate("[...document.querySelectorAll('audio[src]')].length") < 9
     assert window.evaluate("document.getElementById('clip-data').textContent.length") < 6000
     assert "clips with the highest CER, of 200" in window.evaluate("document.body.textContent")
-    assert play(window, 3) == [pytest.approx(0.1), "file"]
+    assert "The page itself holds the audio of" in window.evaluate("document.body.textContent")

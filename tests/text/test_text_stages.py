@@ -2,17 +2,18 @@ import pytest
 
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
-from allograph.corpus.clips import Clip, write_clips
+from allograph.corpus.clips import Clip, open_clips, write_clips
 from allograph.settings.params import Params
 from allograph.settings.run import Paths, Run
-from allograph.text.references import Reference, read_references
 from allograph.text.vocabulary import Vocabulary
 from stages import convert, vocab
 
 
 def run_both(folder, rows, **params):
     paths = Paths.under(folder)
-    write_clips(paths.corpus, [Clip(str(n), split, text, None, 2.0, "") for n, (split, text) in enumerate(rows)])
+    write_clips(
+        paths.corpus, [Clip(str(n), split, text, None, 2.0, digest="d") for n, (split, text) in enumerate(rows)]
+    )
     run = Run(Params.model_validate(params), paths)
     convert.main(run)
     vocab.main(run)
@@ -21,9 +22,9 @@ def run_both(folder, rows, **params):
 
 def test_convert_keeps_the_native_text_and_reports_what_it_left(tmp_path, capsys):
     paths = run_both(tmp_path, [("train", "Кара, TV!"), ("test", "х")], lang="tt", script="latin", text={"remove": "х"})
-    assert list(read_references(paths.text).values()) == [
-        Reference("0", "train", "qara tv", "кара tv", ""),
-        Reference("1", "test", "", "", ""),
+    assert [(clip.text, clip.native, clip.reference) for clip in open_clips(paths)] == [
+        ("Кара, TV!", "кара tv", "qara tv"),
+        ("х", "", ""),
     ]
     summary = read_json(paths.text / "summary.json", version=1)
     assert summary["unconverted"] == {"t": 1, "v": 1}
@@ -56,12 +57,13 @@ def test_each_row_is_written_in_its_own_language_and_unlabelled_ones_are_passed_
     paths = Paths.under(tmp_path)
     rows = [("train", "한", "ko"), ("train", "KIZ", "tr"), ("test", "KIZ", "en"), ("unlabelled", "", "ko")]
     write_clips(
-        paths.corpus, [Clip(str(n), s, text, None, 2.0, "", lang=lang) for n, (s, text, lang) in enumerate(rows)]
+        paths.corpus,
+        [Clip(str(n), s, text, None, 2.0, digest="d", lang=lang) for n, (s, text, lang) in enumerate(rows)],
     )
     run = Run(Params(lang="ko", script="jamo"), paths)
     convert.main(run)
     vocab.main(run)
-    written = [(reference.text, reference.lang) for reference in read_references(paths.text).values()]
+    written = [(clip.reference, clip.lang) for clip in open_clips(paths)]
     assert written == [("\u1112\u1161\u11ab", "ko"), ("kız", "tr"), ("kiz", "en"), ("", "ko")]
     assert read_json(paths.vocab / "stats.json")["unseen"] == {"test": {"i": 1}}
     printed = capsys.readouterr().err
@@ -73,7 +75,7 @@ def test_convert_stops_at_signs_that_look_like_letters_until_the_user_has_chosen
     with pytest.raises(UserError, match=r"""add -S 'text\.keep=":!"'"""):
         run_both(tmp_path, rows, lang="nmn")
     for text, expected in [({"keep": ":!"}, "ka:ta !xoo"), ({"replace": {":": " ", "!": " "}}, "ka ta xoo")]:
-        assert read_references(run_both(tmp_path, rows, lang="nmn", text=text).text)["0"].text == expected
+        assert open_clips(run_both(tmp_path, rows, lang="nmn", text=text))[0].reference == expected
 
 
 def test_an_english_possessive_is_no_letter(tmp_path):

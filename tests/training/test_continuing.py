@@ -56,7 +56,7 @@ def test_a_child_keeps_every_layer_and_row_gains_new_units_and_records_its_paren
     assert new.model.alphabet.tokens == (*old.model.alphabet.tokens, "f")
     assert new.config.method == old.config.method
     assert (new.config.parent.name, new.config.model) == ("model", old.config.model)
-    assert new.trained_on.audio > old.trained_on.audio
+    assert new.trained_on.digests > old.trained_on.digests
 
 
 @pytest.mark.slow

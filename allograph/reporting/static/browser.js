@@ -61,7 +61,7 @@ function play(clip, button) {
   if (again) return;
   playing = button;
   button.textContent = "Stop";
-  player.src = clip.audio ? `data:audio/mpeg;base64,${clip.audio}` : clip.link;
+  player.src = `data:audio/mpeg;base64,${clip.audio}`;
   player.play().catch((error) => {
     if (error.name === "AbortError") return;
     if (playing === button) stop();
@@ -70,7 +70,7 @@ function play(clip, button) {
 }
 
 function card(clip) {
-  const playable = Boolean(clip.audio || clip.link);
+  const playable = Boolean(clip.audio);
   const button = element("button", { type: "button", disabled: !playable }, playable ? "Play" : "No audio");
   button.onclick = () => play(clip, button);
   const facts = [`WER ${number(clip.wer)}`, `${clip.seconds.toFixed(1)} s`];

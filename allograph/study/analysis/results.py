@@ -9,6 +9,7 @@ from allograph.core.cache import code_digest
 from allograph.core.console import progress
 from allograph.core.errors import UserError
 from allograph.core.storage import digest, read_json, write_json
+from allograph.corpus.clips import open_clips
 from allograph.corpus.summary import read_summary
 from allograph.scoring.clips import Prediction, edits_by_metric
 from allograph.scoring.paired import ClipCounts, clip_counts
@@ -19,7 +20,6 @@ from allograph.study.jobs.pipeline import Job, Pipeline
 from allograph.study.jobs.runner import Failure
 from allograph.study.trials import Trial
 from allograph.text.logographicity import logographicity
-from allograph.text.references import read_references
 
 
 class SplitSize(NamedTuple):
@@ -149,7 +149,7 @@ def collect(study: Study, pipeline: Pipeline, failures: Mapping[Job, Failure]) -
 
 def _with_logographicity(run: Finished, pipeline: Pipeline, size: int) -> Finished:
     lang, script = run.trial.params.lang, run.trial.params.script
-    texts = [reference.native for reference in read_references(pipeline.paths(run.trial).text).values()]
+    texts = [clip.native for clip in open_clips(pipeline.paths(run.trial))]
     key = digest(lang, script, size, texts, code_digest(logographicity.__module__))
     path = pipeline.folder / "measures" / f"{key}.json"
     with suppress(UserError):

@@ -5,7 +5,7 @@ from pathlib import Path
 from allograph.core.cache import remove_idle
 from allograph.core.stages import STAGES
 from allograph.project.fingerprints import Fingerprints
-from allograph.project.protection import protect_files, refuse_outputs_as_inputs
+from allograph.project.protection import protect_files, record_plugin, refuse_outputs_as_inputs
 from allograph.settings.run import Run, run_stage
 
 
@@ -13,6 +13,7 @@ def main(run: Run) -> None:
     protect_files(run.params)
     if plugin := run.params.plugin.find():
         plugin.warn_of_unread_settings()
+        record_plugin(plugin)
     fingerprints = Fingerprints()
     for stage in STAGES.values():
         fingerprints.write(stage, run.params, stage.fingerprint)

@@ -7,12 +7,14 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from allograph.core.console import warn
 from allograph.core.errors import UserError
+from allograph.core.plugin import Plugin
 from allograph.core.stages import STAGES, Paths
 from allograph.core.storage import read_yaml
 from allograph.corpus.inputs import corpus_inputs
 from allograph.project.fingerprints import named_paths
-from allograph.project.git import keep_out_of_git
+from allograph.project.git import git, keep_out_of_git
 from allograph.settings.params import Params
 
 _PRIVATE_SETTINGS = ("train.noise", "train.lm_text")
@@ -25,6 +27,20 @@ def protect_files(params: Params) -> None:
     refuse_namesakes(Path())
     corpora = corpus_inputs(params.corpus, params.lang, params.data).corpora
     keep_out_of_git([*corpora, *(path for setting in _PRIVATE_SETTINGS for path in named.get(setting, []))])
+
+
+def record_plugin(plugin: Plugin) -> None:
+    """Stage a plugin's new Python files, so that the experiment holds the code behind its scores."""
+    here, root = Path.cwd(), Path(os.environ.get("DVC_ROOT", ".")).absolute()
+    files = [Path(os.path.normpath(file)) for file in plugin.files() if file.suffix == ".py"]
+    if own := [f":(literal){file.relative_to(here)}" for file in files if file.is_relative_to(here)]:
+        if new := git(here, "ls-files", "-z", "--others", "--exclude-standard", "--", *own, check=False):
+            git(here, "add", "--", *(f":(literal){name}" for name in new.strip("\0").split("\0")))
+    elif not here.samefile(root) and any(file.is_relative_to(root) for file in files):
+        warn(
+            f"git does not know all the files of {plugin.path.name}, so this temporary or queued experiment runs them "
+            "as they are now, and will not record them. `git add` them before the next one."
+        )
 
 
 def refuse_outputs_as_inputs(setting: str, paths: Iterable[Path]) -> None:

@@ -14,7 +14,7 @@ from allograph.reporting.figures import curves_figure
 from allograph.reporting.results import Results
 from allograph.reporting.scores import finding, parts_section, scores_section, trained_on_notices, training_effect
 from allograph.reporting.wording import character, duration, number, without_folders
-from allograph.scoring.summary import score_of
+from allograph.scoring.summary import plugin_metrics, score_of
 
 UNITS_SHOWN = 10
 _SIZE = ["Clips", "Speech", "Speakers"]
@@ -39,6 +39,9 @@ def _blocks(results: Results) -> Iterator[Block | Private]:
     yield Paragraph(_subject(results))
     if splits:
         yield from scores_section(splits, list(_findings(results)))
+        if own := plugin_metrics(*(split.scores for split in splits)):
+            rows = [[name, *(number(score_of(split.scores, name)) for split in splits)] for name in own]
+            yield Table(["Plugin's metric", *(split.name for split in splits)], rows)
         yield from parts_section(splits, source_names)
     yield from decoder_section(results.model)
     for place, split in enumerate(results.final_splits, 1):
@@ -55,7 +58,8 @@ def _subject(results: Results) -> str:
     revision = f" (revision `{config.revision[:12]}`)" if config.revision else ""
     how = f"trained by the `{config.method}` method" if results.log.steps else "with no training"
     model, corpus = without_folders(config.model), without_folders(results.params.corpus)
-    return f"Model `{model}`{revision}, {how}. Corpus `{corpus}`."
+    plugin = f" Plugin `{label}`." if (label := results.params.plugin.label) else ""
+    return f"Model `{model}`{revision}, {how}. Corpus `{corpus}`.{plugin}"
 
 
 def _findings(results: Results) -> Iterator[str]:

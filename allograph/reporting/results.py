@@ -12,7 +12,7 @@ from allograph.corpus.summary import CorpusSummary, read_summary
 from allograph.models.config import ModelConfig
 from allograph.models.log import TrainingLog, read_training
 from allograph.reporting.wording import without_folders
-from allograph.scoring.summary import Evaluation, Split, read_evaluation
+from allograph.scoring.summary import Evaluation, Split, plugin_metrics, read_evaluation
 from allograph.settings.params import Params
 from allograph.settings.run import Paths, Run
 from allograph.text.measures import TextSummary, VocabStats
@@ -111,6 +111,7 @@ def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
     # A further test set's score comes with its fingerprint or not at all.
     wanted += [[("valid", "cer_final")]] if "valid" in others else []
     wanted += [[(split, "fingerprint"), (split, "cer_final")] for split in others if split != "valid"]
+    wanted += [[(main, name)] for name in plugin_metrics(metrics[main])]
     wanted += [[("valid", "wer_final")]] if "valid" in others else []
     shown = {key: metrics[key] for key in ("lang", "script", "synthetic")}
     room = MOST_HEADLINE_VALUES - len(shown)

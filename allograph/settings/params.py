@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from allograph.core.migrations import REMOVED_SETTINGS, current_settings
-from allograph.core.plugin import SCRIPT, Plugin
+from allograph.core.plugin import SCRIPT, Plugin, activate
 from allograph.core.storage import editable_yaml, parse_yaml, read_yaml, yaml_text
 from allograph.settings.data import DataSettings, PreprocessSettings
 from allograph.settings.evaluate import EvaluateSettings
@@ -27,6 +27,12 @@ class PluginSettings(Section):
     path: str | None = Field(None, min_length=1)
     """A Python file with your own loss, head, augmentation or metric; see [plugins](plugins.md). Any other key under
     `plugin` is that file's own setting, as in `-S +plugin.weight=0.3`."""
+
+    @property
+    def label(self) -> str:
+        """The file's name and its settings, for a table. It is empty with no plugin."""
+        own = ", ".join(f"{key}={value}" for key, value in (self.model_extra or {}).items())
+        return PurePath(self.path).name + (f" ({own})" if own else "") if self.path else ""
 
     def find(self) -> Plugin | None:
         return Plugin.at(self.path, self.model_extra or {}) if self.path else None
@@ -79,7 +85,10 @@ class Params(Section):
 
 
 def read_params(path: Path) -> Params:
-    return checked(Params, read_yaml(path), str(path))
+    """Read and check the settings, and make their plugin this process's."""
+    params = checked(Params, read_yaml(path), str(path))
+    activate(params.plugin.find())
+    return params
 
 
 def default_params() -> str:

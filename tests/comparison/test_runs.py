@@ -52,3 +52,15 @@ def test_a_repository_without_runs_says_how_to_make_one(command):
     shell("git", "init", "-q")
     with pytest.raises(SystemExit, match="no run with scores yet"):
         command("runs")
+
+
+def test_runs_and_compare_name_the_plugin_with_its_settings_and_metrics(command):
+    edit("params.yaml", "train:", "plugin:\n  path: idea.py\n  weight: 0.3\ntrain:")
+    edit("prepared/good/metrics.json", '"clips": 20,', '"clips": 20, "tone_er": 0.25,')
+    shell("dvc", "exp", "run", "-n", "idea", "-S", "train.quality=good", "-f")
+    idea, trial = map(by_name(command("runs", "--format", "csv")).get, ["idea", "trial"])
+    assert (idea["plugin.path"], idea["plugin.weight"], idea["test_tone_er"]) == ("idea.py", "0.3", "0.25")
+    assert (trial["plugin.path"], trial["test_tone_er"]) == ("none", "")
+    compared = command("compare", "HEAD", "idea").replace("\\", "")
+    assert "The plugin of idea is `idea.py`, with `weight: 0.3`." in compared
+    assert "| tone_er | – | 0.250 |" in compared

@@ -7,6 +7,7 @@ from functools import partial
 from allograph.core.wording import counted
 from allograph.reporting.blocks import Block, Heading, Paragraph, Table
 from allograph.reporting.wording import ABSENT, duration, number, span
+from allograph.scoring.summary import plugin_metrics
 from allograph.study.analysis.cells import ERRORS, MEASURES, Cell, Conditions, measured
 from allograph.study.analysis.results import Finished
 from allograph.study.analysis.statistics import Pair, script_pairs, variant_pairs
@@ -23,9 +24,13 @@ def rows_section(study: Study, conditions: Conditions) -> Iterator[Block]:
     every = [cell for cells in conditions.values() for cell in cells]
     scripts_differ = any(cell.values("cer_native") != cell.values("cer") for cell in every) or study.languages > 1
     others = ["wer", "cer_native", "errors_per_second"] if scripts_differ else ["wer"]
-    header = ["Row", "Runs", "CER", "95% interval", "Final CER", "95% interval"]
-    header += [*(SCORE_NAMES[metric] for metric in others), "Published CER"]
-    scores = table_by_condition("scores", conditions, header, 2, partial(map, partial(_scores, study, others)))
+    others += plugin_metrics(*(seed.rates for cell in every for seed in cell.seeds))
+    named = any(cell.params.plugin.path for cell in every)
+    header = ["Row", *["Plugin"] * named, "Runs", "CER", "95% interval", "Final CER", "95% interval"]
+    header += [*(SCORE_NAMES.get(metric, metric) for metric in others), "Published CER"]
+    scores = table_by_condition(
+        "scores", conditions, header, 2 + named, partial(map, partial(_scores, study, named, others))
+    )
     yield Heading("Rows")
     yield scores.without_empty_columns()
     yield Paragraph(" ".join(_how_to_read(study, every, scripts_differ)))
@@ -41,11 +46,11 @@ def rows_section(study: Study, conditions: Conditions) -> Iterator[Block]:
         yield Paragraph(f"Graphemes and entropy are of {first_fold} training text.")
 
 
-def _scores(study: Study, others: Sequence[str], cell: Cell) -> Line:
+def _scores(study: Study, with_plugin: bool, others: Sequence[str], cell: Cell) -> Line:
     runs = len(cell.outcomes)
     problems = [(cell.failed, "failed"), (cell.unlearned, "did not learn")]
     status = ", ".join(f"{count} of {runs} {what}" for count, what in problems if count) or str(runs)
-    line = [cell.row, "failed" if cell.failed == runs else status]
+    line = [cell.row, *[cell.params.plugin.label or "none"] * with_plugin, "failed" if cell.failed == runs else status]
     for metric in ("cer", "cer_final"):
         interval = cell.interval(metric)
         line += [_spread(cell, metric), span(*interval) if interval else ABSENT]

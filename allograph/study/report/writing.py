@@ -7,6 +7,7 @@ from allograph.core.storage import write_json, write_text
 from allograph.core.wording import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Paragraph, Table
 from allograph.reporting.writers import to_csv, write_markdown_report
+from allograph.scoring.summary import plugin_metrics
 from allograph.study.analysis.cells import MEASURES, Cell, Conditions, Published, cells_by_condition, published
 from allograph.study.analysis.curves import Curve, learning_curves
 from allograph.study.analysis.results import Failed, Finished, Outcome
@@ -87,12 +88,18 @@ def _size(study: Study, outcomes: Sequence[Outcome]) -> str:
 
 
 def results_csv(study: Study, outcomes: Iterable[Outcome]) -> str:
-    return _csv(_RUN_COLUMNS, (_run(study, outcome) for outcome in outcomes))
+    lines = [_run(study, outcome) for outcome in outcomes]
+    return _csv([*_RUN_COLUMNS, *_plugin_columns(lines, _RUN_COLUMNS)], lines)
+
+
+def _plugin_columns(lines: Sequence[CsvLine], usual: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name for line in lines for name in line if name not in usual))
 
 
 def _naming(run: Outcome) -> CsvLine:
     trial, params = run.trial, run.trial.params
     line: CsvLine = {"row": trial.row, "lang": params.lang, "script": params.script}
+    line |= {"plugin": params.plugin.label} if params.plugin.path else {}
     return line | {"model": trial.condition.model or model_name(params.model), "budget": params.data.train_seconds}
 
 
@@ -105,11 +112,13 @@ def _run(study: Study, run: Outcome) -> CsvLine:
     line |= {"status": "ok" if run.learned else "did not learn"}
     line |= {"train_seconds": run.splits["train"].seconds, "clips": len(run.clips)}
     line |= {name: run.rates.get(name) for name in [*_RATES, "cer_final", "wer_final"]}
+    line |= {f"plugin_{name}": run.rates[name] for name in plugin_metrics(run.rates)}
     return line | {name: measure.of(run, table) for name, measure in MEASURES.items()}
 
 
 def rows_csv(conditions: Conditions) -> str:
-    return _csv(_ROW_COLUMNS, (_row(cell) for cells in conditions.values() for cell in cells))
+    lines = [_row(cell) for cells in conditions.values() for cell in cells]
+    return _csv([*_ROW_COLUMNS, *_plugin_columns(lines, _ROW_COLUMNS)], lines)
 
 
 def _row(cell: Cell) -> CsvLine:
@@ -120,7 +129,8 @@ def _row(cell: Cell) -> CsvLine:
         line[metric] = cell.mean(metric)
         if interval := cell.interval(metric):
             line |= {f"{metric}_low": round(interval.low, 4), f"{metric}_high": round(interval.high, 4)}
-    return line
+    own = plugin_metrics(*(seed.rates for seed in cell.seeds))
+    return line | {f"plugin_{name}": cell.mean(name) for name in own}
 
 
 def forecast_csv(curves: Iterable[Curve]) -> str:

@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from allograph.comparison.recorded import RecordedRun
-from allograph.comparison.review import comparison_blocks
-from allograph.comparison.snapshot import WORKSPACE, Repository
 from allograph.core.console import say
+from allograph.project.history import WORKSPACE, Repository
+from allograph.project.runs import read_run
+from allograph.reporting.runs import comparison_blocks
 from allograph.reporting.writers import to_markdown
 
 
@@ -23,11 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     repository = Repository(Path.cwd())
-    before, after = (RecordedRun.read(repository.snapshot(name)) for name in (arguments.before, arguments.after))
+    before, after = (read_run(repository.snapshot(name)) for name in (arguments.before, arguments.after))
     # Markdown is UTF-8 whatever the terminal's encoding.
     sys.stdout.buffer.write(to_markdown(comparison_blocks(before, after)).encode(errors="replace"))
     sys.stdout.flush()
-    if arguments.fail_if_stale and after.lock.stale_because:
+    if arguments.fail_if_stale and after.stale_because:
         say(f"Error: The metrics of {after.name} are stale. Run `dvc repro`, then commit dvc.lock and reports/.")
         return 1
     return 0

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from allograph.comparison.systems import ScoredSystem, SystemsOnCorpus
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.storage import write_text
@@ -17,6 +16,7 @@ from allograph.corpus.gather import Corpus, gather_for_scoring
 from allograph.corpus.splitting.split_names import split_named
 from allograph.evaluation.systems import System, common_script, run_system, text_settings
 from allograph.models.devices.device_choice import add_device_argument
+from allograph.reporting.comparison import ScoredSystem, SystemsOnCorpus
 from allograph.reporting.page import is_our_page, to_html
 from allograph.reporting.writers import to_markdown
 from allograph.settings.params import read_params

@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from allograph.comparison.listing import named_runs, recent_runs
-from allograph.comparison.runs_table import RunsTable
-from allograph.comparison.snapshot import Repository
 from allograph.core.console import say
 from allograph.core.errors import UserError
+from allograph.project.history import Repository
+from allograph.project.runs import named_runs, recent_runs
 from allograph.reporting.blocks import Bullets
+from allograph.reporting.runs import RunsTable
 from allograph.reporting.writers import to_csv, to_latex, to_markdown
 
 COMMITS = 10

@@ -10,6 +10,8 @@ from allograph.project.fingerprints import changed_in_git, stage_code
 from allograph.settings.params import Params
 from tests.project.kit import git, put, start, watch
 
+pytestmark = pytest.mark.usefixtures("repository")
+
 TABLE = "path\ttext\n{0}a.wav\thello there\n{0}b.wav\tgood night\n"
 
 

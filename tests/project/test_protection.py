@@ -12,6 +12,8 @@ from allograph.project.repository import create_repository
 from tests.project.kit import git, put, watch
 from tests.release.kept import unpack
 
+pytestmark = pytest.mark.usefixtures("repository")
+
 PLANTED = [
     *("data/audio/story.wav", "data/text/notes.txt", "data/train/wav.scp", "data/train/metadata.jsonl"),
     *("data/corpus/deep/er/a.eaf", "data/vocab/words.csv", "data/eval/text", "data/eval/mine.json"),

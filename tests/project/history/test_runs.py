@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.comparison.project import edit, missing, write_results
+from tests.project.history.project import edit, missing, write_results
 from tests.reporting.shell import commit, shell
 
 pytestmark = pytest.mark.slow

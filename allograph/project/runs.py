@@ -1,31 +1,100 @@
-"""Whether a snapshot's results come from its own settings and code, judged by dvc.lock with no DVC cache."""
+"""Find and read past runs, and judge by dvc.lock whether their results come from their own settings and code."""
 
 import hashlib
+import itertools
 import json
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from allograph.comparison.snapshot import Snapshot
+from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.stages import FINGERPRINTS
 from allograph.core.storage import digest
 from allograph.project.fingerprints import changed_in_git
+from allograph.project.history import WORKSPACE, Commit, Repository, Snapshot
+from allograph.reporting.runs import Listed, RecordedRun, flattened, shown
+from allograph.scoring.paired import parse_counts
 
+SHORT_HASH = 7
 METRICS, COUNTS = "reports/metrics.json", "reports/errors.json"
 
 _LFS_POINTER = b"version https://git-lfs."
 
 
-def flattened(settings: Mapping[str, object], prefix: str = "") -> dict[str, object]:
-    """Settings by dotted key."""
-    flat: dict[str, object] = {}
-    for key, value in settings.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat
+def read_run(snapshot: Snapshot) -> RecordedRun:
+    stored_metrics, stored_counts = snapshot.read(METRICS), snapshot.read(COUNTS)
+    if stored_metrics is None or stored_counts is None:
+        raise UserError(
+            f"There is no {snapshot.place(METRICS if stored_metrics is None else COUNTS)}, so no scores. "
+            "`dvc repro` writes reports/; commit it with dvc.lock."
+        )
+    metrics = _parse_metrics(stored_metrics, snapshot.place(METRICS))
+    counts = parse_counts(stored_counts, snapshot.place(COUNTS))
+    resolved = counts.resolved or {key: metrics[key] for key in ["method"] if key in metrics}
+    lock = Lock(snapshot)
+    return RecordedRun(
+        name=snapshot.name,
+        settings=flattened(snapshot.yaml("params.yaml")),
+        resolved={f"train.{key}": value for key, value in resolved.items()},
+        metrics=metrics,
+        counts=counts.splits,
+        inputs=lock.inputs(),
+        unfinished_because=lock.unfinished_because,
+        stale_because=lock.stale_because,
+    )
+
+
+def _parse_metrics(content: bytes, place: str) -> dict[str, object]:
+    try:
+        return dict(json.loads(content))
+    except (ValueError, TypeError):
+        raise UserError(f"{place} is damaged, perhaps by a merge. Write it again with `dvc repro`.") from None
+
+
+def named_runs(repository: Repository, names: Sequence[str]) -> list[Listed]:
+    experiments = {experiment.commit for experiment in repository.experiments()}
+    listed = []
+    for snapshot in map(repository.snapshot, dict.fromkeys(names)):
+        kind = WORKSPACE
+        if isinstance(snapshot, Commit):
+            kind = "experiment" if snapshot.commit in experiments else "commit"
+        listed.append(Listed(read_run(snapshot), kind))
+    return listed
+
+
+def recent_runs(repository: Repository, commits: int | None) -> list[Listed]:
+    """This branch's last commits that changed the scores and the experiments since, newest first. None is all."""
+    passed, with_scores = set(), []
+    for commit, wrote_scores in repository.history(METRICS):
+        passed.add(commit)
+        if wrote_scores:
+            with_scores.append(commit)
+        if len(with_scores) == commits:
+            break
+    experiments = [each for each in repository.experiments() if commits is None or each.baseline in passed]
+    found = [(Commit(repository, each.name, each.commit), "experiment") for each in experiments]
+    found += [(Commit(repository, commit[:SHORT_HASH], commit), "commit") for commit in with_scores]
+    found.sort(key=lambda pair: -repository.git.resolve_commit(pair[0].commit).commit_time)
+    listed = list(itertools.chain.from_iterable(_readable(*pair) for pair in found))
+
+    workspace = repository.snapshot(WORKSPACE)
+    if workspace.read(METRICS) is None:
+        return listed
+    known = [(each.run.settings, each.run.metrics) for each in listed]
+    unsaved = [each for each in _readable(workspace, WORKSPACE) if (each.run.settings, each.run.metrics) not in known]
+    return [*unsaved, *listed]
+
+
+def _readable(snapshot: Snapshot, kind: str) -> list[Listed]:
+    try:
+        return [Listed(read_run(snapshot), kind)]
+    except UserError as error:
+        warn(f"Left out {snapshot.name}: {error}")
+        return []
 
 
 class Lock:
@@ -142,14 +211,6 @@ class Lock:
                 return False
             entries.append({"md5": _md5(content), "relpath": file.removeprefix(f"{path}/")})
         return f"{_md5(json.dumps(entries).encode())}.dir" != dep.get("md5")
-
-
-def shown(settings: Mapping[str, object], key: str) -> str:
-    """A setting as YAML would write it."""
-    if key not in settings:
-        return "unset"
-    value = settings[key]
-    return value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
 
 
 def _md5(content: bytes) -> str:

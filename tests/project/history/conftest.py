@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from allograph.cli import main
-from tests.comparison.project import FILES, missing, write_results
+from tests.project.history.project import FILES, missing, write_results
 from tests.reporting.shell import commit, shell, start_repository
 
 

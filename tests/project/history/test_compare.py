@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.comparison.project import SENTENCES, edit, missing, write_results
+from tests.project.history.project import SENTENCES, edit, missing, write_results
 from tests.reporting.shell import commit, shell
 
 pytestmark = pytest.mark.slow
@@ -197,7 +197,7 @@ def test_what_cannot_be_compared_gets_a_plain_message(compare, change, revision,
 
 
 def test_the_workflow_summarises_a_pull_request_and_fails_it_when_stale(compare, tmp_path, monkeypatch):
-    workflow = Path(__file__).parents[2] / ".github/workflows/review.yml"
+    workflow = Path(__file__).parents[3] / ".github/workflows/review.yml"
     steps = yaml.safe_load(workflow.read_text(encoding="utf-8"))["jobs"]["review"]["steps"]
     summarise, check = (["bash", "-eo", "pipefail", "-c", s["run"]] for s in steps if "allograph" in s.get("run", ""))
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))

@@ -1,1 +1,0 @@
-"""Comparing runs across commits and experiments."""

@@ -7,12 +7,13 @@ MODEL is trained on qu-killkan/ten-minutes.tsv, except that `words` also takes a
 
 import argparse
 import ctypes
+import itertools
 import random
 import resource
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from allograph.inference.typed_text import typed_words
 from allograph.models.devices.hardware import best_device
 from allograph.models.saved import SavedModel, open_model
 from allograph.text.espeak import library
+from allograph.text.spelling import Spelling
 from benchmarks import harness
 from benchmarks.corpora import SPEECH
 
@@ -44,6 +46,9 @@ class Said(NamedTuple):
     start: float | None = None
     end: float | None = None
     """None for a sentence that is not in the recording."""
+
+
+Spoken = tuple[np.ndarray, list[Said]]
 
 
 class Heard:
@@ -174,28 +179,59 @@ def spoken(text: str, voice: str) -> tuple[np.ndarray, list[float]]:
     return soxr.resample(samples, 22_050, SAMPLE_RATE), starts
 
 
-def synthetic(saved: SavedModel, split: str) -> tuple[np.ndarray, list[Said]]:
-    lang, parts, said = saved.config.lang, [], []
-    for text in map(saved.spelling, table(SPLITS[lang]).query("split == @split").text[:40]):
+def synthetic(lang: str, split: str) -> Iterator[Spoken]:
+    for text in map(Spelling(lang), table(SPLITS[lang]).query("split == @split").text[:60]):
         samples, starts = spoken(text, lang)
         # espeak runs some short words together.
         if len(starts) == len(text.split()):
-            parts.append(np.zeros(SAMPLE_RATE // 2, np.float32))
-            edges = np.array([*starts, len(samples) / SAMPLE_RATE]) + sum(map(len, parts)) / SAMPLE_RATE
-            said += map(Said, text.split(), edges[:-1], edges[1:])
-            parts.append(samples)
+            yield samples, list(map(Said, text.split(), starts, [*starts[1:], len(samples) / SAMPLE_RATE]))
+
+
+def recorded(saved: SavedModel, name: str, rows: pd.DataFrame) -> Iterator[Spoken]:
+    """Real clips, with the times that the model gives their words when it hears each clip alone."""
+    for path, text in zip(rows.path, rows.text, strict=True):
+        samples = read_audio(SPEECH / name / path)
+        found = [aligned.word for aligned in align(saved, [samples], saved.spelling(text)).words]
+        if all(isinstance(word, Word) for word in found):
+            yield samples, [Said(word.word, word.start, word.end) for word in found]
+
+
+def joined(clips: Iterable[Spoken], noise_db: float) -> tuple[np.ndarray, list[list[Said]]]:
+    """One recording with pauses of 0.3 to 1.5 s and white noise so far below the speech, and each clip's words."""
+    rng, parts, said = np.random.default_rng(0), [], []
+    for samples, own in clips:
+        parts.append(np.zeros(round(rng.uniform(0.3, 1.5) * SAMPLE_RATE), np.float32))
+        offset = sum(map(len, parts)) / SAMPLE_RATE
+        said.append([Said(text, start + offset, end + offset) for text, start, end in own])
+        parts.append(samples * 0.05 / samples.std())
     waveform = np.concatenate([*parts, parts[0]])
-    return waveform + np.random.default_rng(0).normal(0, 1e-3, len(waveform)).astype(np.float32), said
+    return waveform + rng.normal(0, 0.05 / 10 ** (noise_db / 20), len(waveform)).astype(np.float32), said
+
+
+def judge_words(heard: Heard, said: Sequence[Sequence[Said]]) -> None:
+    """With a line for each sentence, with every second pause inside a sentence, and with no sentences at all."""
+    truth = [word for sentence in said for word in sentence]
+    lines = [" ".join(word.text for word in sentence) for sentence in said]
+    for name, ends in (("Sentences", "\n"), ("Pauses inside sentences", " \n"), ("No sentences", " ")):
+        text = "".join(line + end for line, end in zip(lines, itertools.cycle(ends)))
+        found = [aligned.word for aligned in heard.align([Said(text)]).words]
+        pairs = [(word[1:3], true[1:]) for word, true in zip(found, truth, strict=True) if isinstance(word, Word)]
+        errors = abs(np.array([np.subtract(*pair) for pair in pairs]))
+        print(
+            f"{name}: {len(pairs)} of {len(truth)} words placed. Median error {1000 * np.median(errors):.0f} ms; "
+            f"{(errors > 0.5).mean():.1%} of edges are more than 0.5 s off"
+        )
 
 
 def words(saved: SavedModel) -> None:
-    waveform, said = synthetic(saved, "test")
-    found = [aligned.word for aligned in align(saved, [waveform], " ".join(word.text for word in said)).words]
-    pairs = [(word[1:3], true[1:]) for word, true in zip(found, said, strict=True) if isinstance(word, Word)]
-    errors = 1000 * np.array([np.subtract(*pair) for pair in pairs])
-    print(f"{len(pairs)} of {len(said)} synthetic words placed. Errors of starts and of ends, in ms:")
-    print(f"median size {np.median(abs(errors), 0).round()}, mean size {abs(errors).mean(0).round()}")
-    print(f"median with sign {np.median(errors, 0).round()}")
+    """In the model's own language, and in ones that it has never heard."""
+    cases = {f"synthetic {lang}": partial(synthetic, lang, "test") for lang in SPLITS}
+    for name in ("cs-commonvoice", "pl-commonvoice", "it-commonvoice"):
+        cases[name] = partial(recorded, saved, name, table(SPEECH / name / "manifest.tsv")[-40:])
+    for name, clips in cases.items():
+        waveform, said = joined(clips(), noise_db=25)
+        print(f"{name}:")
+        judge_words(Heard(saved, waveform), said)
 
 
 def spoilt(texts: Sequence[str], seed: int) -> tuple[list[str], set[int]]:
@@ -251,7 +287,7 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(config=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("parts", nargs="+", choices=[*PARTS, "hour"])
     arguments = parser.parse_args()

@@ -4,7 +4,7 @@ This is CTC's Viterbi search with one more state between any two words. It takes
 leads on to the next such state past words that were never spoken. Anchors confine the search to a corridor.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from allograph.decoding.forced import frames_in
 
 GAP, ANY, FIRST_UNIT = 0, 1, 2
 """The columns of the scores: a blank or space, the best unit whichever it is, and then the text's own units."""
-_IN_WORD, _EXTRA, _UNKNOWN = -3, -2, -1
+_BOUND, _IN_WORD, _EXTRA, _UNKNOWN = -4, -3, -2, -1
 
 # Costs are in multiples of what a random unit of the text costs where the model emits something, so that they suit
 # both sure and unsure models.
@@ -22,8 +22,12 @@ SKIPPED_UNIT = 0.35
 EXTRA_UNIT = 0.25
 # Of leaving the text or coming back to it: between sentences or in a long pause, and anywhere else.
 _AT_BREAK, _MID_SENTENCE = 0.4, 1.2
+_AT_UNKNOWN_WORD = 0.05
 _WORST = 1.5
 _IN_WORD_FRAME, _IN_WORD_PAUSE = 0.002, 0.05
+# A word of so few units has little evidence of its own. At a sentence's edge it could as well lie across the pause, on
+# the neighbouring sentence. So each frame of a long pause that parts it from its own sentence has a cost.
+_SHORT_WORD, _PARTING_PAUSE = 2, 0.02
 
 _BLOCK = 50
 # How far the corridor reaches around an anchor, in frames and in states.
@@ -69,10 +73,12 @@ def align_words(
     opens_sentence: Sequence[bool],
     paused: np.ndarray,
     skip_cost: float = SKIPPED_UNIT,
+    unknown_before: Collection[int] = (),
 ) -> Found:
     """`scores` is frames by columns, each a log-probability less its frame's best. `words` holds columns.
 
     `paused` tells which frames lie in a long pause. `skip_cost` is for each unit of a word that is left out.
+    `unknown_before` are the places between words where the text has one that fits any speech, or none.
     """
     text = np.concatenate(words)
     sounding = np.flatnonzero(scores[:, GAP] < 0)
@@ -89,9 +95,10 @@ def align_words(
         in_word = block[:, GAP] - np.where(paused[start : start + _BLOCK], _IN_WORD_PAUSE, _IN_WORD_FRAME)
         extra = np.maximum(block[:, GAP], -EXTRA_UNIT / frames_per_unit)
         block[:, ANY] -= EXTRA_UNIT / frames_per_unit
-        return np.column_stack([block, in_word, extra, np.maximum(in_word, block[:, ANY])])
+        bound = block[:, GAP] - _PARTING_PAUSE * paused[start : start + _BLOCK]
+        return np.column_stack([block, bound, in_word, extra, np.maximum(in_word, block[:, ANY])])
 
-    states = _states(words, opens_sentence, skip_cost)
+    states = _states(words, opens_sentence, skip_cost, unknown_before)
     unit_states = np.flatnonzero(states.columns >= ANY)
     matches = anchors(reading.tolist(), text.tolist())
     points = [(read_at[match.read], unit_states[match.written]) for match in matches]
@@ -119,12 +126,18 @@ def _reading(scores: np.ndarray, sounding: np.ndarray) -> tuple[np.ndarray, np.n
     return starts, best[starts + 1]
 
 
-def _states(words: Sequence[Sequence[int]], opens_sentence: Sequence[bool], skip_cost: float) -> _States:
+def _states(
+    words: Sequence[Sequence[int]], opens_sentence: Sequence[bool], skip_cost: float, unknown_before: Collection[int]
+) -> _States:
     columns: list[int] = []
     extra = []
-    for word in [*words, []]:
+    breaks = [True, *opens_sentence[1:], True]
+    for index, word in enumerate([*words, []]):
+        # A word of one unit leans on the next wherever it stands, as prepositions and articles do.
+        leans_on = len(words[index - 1]) <= (_SHORT_WORD if breaks[index - 1] else 1)
+        is_bound = not breaks[index] and (leans_on or (breaks[index + 1] and len(word) <= _SHORT_WORD))
         extra.append(len(columns) + 1)
-        columns += [GAP, _EXTRA]
+        columns += [_BOUND if is_bound else GAP, _EXTRA]
         for before, unit in zip([None, *word], word, strict=False):
             # One sign that the model does not know, such as a digit, may stand for many sounds.
             columns += [unit] if before is None else [_UNKNOWN if ANY in (before, unit) else _IN_WORD, unit]
@@ -132,8 +145,9 @@ def _states(words: Sequence[Sequence[int]], opens_sentence: Sequence[bool], skip
     steps = np.zeros((2, 2, len(columns) + 1))
     steps[:, 1, :2] = np.inf
     steps[:, 1, 2:-1] = np.where((kinds[2:] >= ANY) & (kinds[2:] != kinds[:-2]), 0, np.inf)
-    usual = np.where([True, *opens_sentence[1:], True], _AT_BREAK, _MID_SENTENCE)
-    for table, cost in zip(steps, (usual, np.array(_AT_BREAK)), strict=True):
+    usual = np.where(breaks, _AT_BREAK, _MID_SENTENCE)
+    usual[list(unknown_before)] = _AT_UNKNOWN_WORD
+    for table, cost in zip(steps, (usual, np.minimum(usual, _AT_BREAK)), strict=True):
         table[0, at] = table[1, at] = table[0, at + 1] = cost
     return _States(kinds, at, skip_cost * np.cumsum([0, *map(len, words)]), steps)
 

@@ -1,8 +1,10 @@
 """Forced alignment: when each sentence, word and unit of a given text is spoken."""
 
+import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from allograph.audio.pauses import FRAME_SECONDS, quiet_frames, runs, stands_out
 from allograph.audio.vad import LONG_PAUSE
 from allograph.core.console import progress
 from allograph.decoding.alphabet import Alphabet
-from allograph.decoding.long_alignment import ANY, FIRST_UNIT, GAP, Placed, align_words
+from allograph.decoding.long_alignment import ANY, EXTRA_UNIT, FIRST_UNIT, GAP, Placed, align_words
 from allograph.decoding.output import Output, ctc_log_probs
 from allograph.inference.confidence import word_evidence
 from allograph.inference.engine import Engine, Utterance
@@ -42,6 +44,8 @@ _QUIET_SECONDS, _WORDLESS_SECONDS = 0.4, 0.8
 _WEAK, _LENIENT_SKIP = 0.28, 0.6
 # Words that were found in a row are believed if they have this many units, or if most of the words near them were too.
 _SURE_RUN, _SURE_SENTENCE, _COMPANY = 30, 15, 6
+# The longest that a digit, or another sign that the model lacks, takes to say.
+_SECONDS_OF_A_SIGN = 0.8
 
 
 class Emissions(NamedTuple):
@@ -134,7 +138,12 @@ class Alignment(NamedTuple):
 
     def by_sentence(self) -> Iterator[Sequence[Aligned]]:
         """A sentence that is too long, as where the text has no punctuation, is parted at its pauses."""
-        starts = [index for index, word in enumerate(self.words) if word.typed.opens_sentence]
+        starts, spoken_until = [], 0.0
+        for index, (word, typed, _) in enumerate(self.words):
+            after_pause = isinstance(word, Unplaced) or word.start - spoken_until >= _QUIET_SECONDS
+            if typed.opens_sentence or (typed.opens_after_pause and after_pause):
+                starts.append(index)
+            spoken_until = word.end if isinstance(word, Word) else spoken_until
         for start, end in itertools.pairwise([*starts, len(self.words)]):
             yield from _parted(self.words[start:end])
 
@@ -218,31 +227,86 @@ def _parted(words: Sequence[Aligned]) -> Iterator[Sequence[Aligned]]:
 
 
 def placed_words(emissions: Emissions, columns: Mapping[str, int], typed: Sequence[Typed]) -> dict[int, Placed]:
-    """By each word's place in the text."""
-    spoken = [index for index, word in enumerate(typed) if word.units]
+    """By each word's place in the text, in order."""
+    spoken = [index for index, word in enumerate(typed) if word.units and not word.is_unknown]
     if not spoken:
         return {}
-    sentence_of = np.cumsum([word.opens_sentence for word in typed])
+    sentence_of = np.cumsum([word.opens_sentence or word.opens_after_pause for word in typed])
     opens = np.diff(sentence_of[spoken], prepend=0) > 0
     labels = [[columns.get(near or "", ANY) for _, near in typed[index].units] for index in spoken]
-    found = _searched(emissions, labels, opens.tolist())
+    unknown: dict[int, list[int]] = {}
+    for index, word in enumerate(typed):
+        if word.is_unknown:
+            unknown.setdefault(bisect.bisect(spoken, index), []).append(index)
+    found = _searched(emissions, labels, opens.tolist(), unknown)
     known = [len(word) - word.count(ANY) for word in labels]
     kept = _believable(np.array([place is not None for place in found]), known, list(map(len, labels)), opens)
-    return {index: place for index, place, keep in zip(spoken, found, kept, strict=True) if place and keep}
+    placed = {index: place for index, place, keep in zip(spoken, found, kept, strict=True) if place and keep}
+    return dict(sorted(_with_unknown_words(placed, emissions, typed, spoken, unknown).items()))
 
 
-def _searched(emissions: Emissions, labels: list[list[int]], opens: list[bool]) -> list[Placed | None]:
+def _with_unknown_words(
+    placed: dict[int, Placed],
+    emissions: Emissions,
+    typed: Sequence[Typed],
+    spoken: Sequence[int],
+    unknown: Mapping[int, list[int]],
+) -> dict[int, Placed]:
+    """Give a word such as a number what the model hears between its neighbours, if it hears anything there."""
+    sounding = np.flatnonzero(emissions.scores[:, GAP] < 0)
+    pause = _QUIET_SECONDS / emissions.frame_seconds
+    heard = []
+    for place, indices in unknown.items():
+        neighbours = spoken[max(place - 1, 0) : place + 1]
+        if not all(index in placed for index in neighbours):
+            continue
+        last = placed[spoken[place - 1]].frames[-1, 1] if place else -math.inf
+        first = placed[spoken[place]].frames[0, 0] if place < len(spoken) else math.inf
+        frames = sounding[slice(*np.searchsorted(sounding, [last + 1, first]))]
+        bursts = np.split(frames, np.flatnonzero(np.diff(frames) > pause) + 1)
+        opens = typed[indices[0]].opens_sentence
+        if opens:
+            # Sound that runs on from the sentence before is that sentence's own.
+            bursts = bursts[1:] if len(frames) and frames[0] - last < min(pause, first - bursts[0][-1]) else bursts
+        sizes = [len(typed[index].units) for index in indices]
+        longest = _SECONDS_OF_A_SIGN * (sum(sizes) + 1) / emissions.frame_seconds
+        while len(bursts) > 1 and bursts[-1][-1] - bursts[0][0] > longest:
+            bursts.pop(0 if opens else -1)
+        frames = np.concatenate([frames[:0], *bursts])
+        if len(frames) >= sum(sizes) + opens and frames[-1] - frames[0] <= longest:
+            heard.append((indices, neighbours, np.array_split(frames, sum(sizes))))
+
+    # A reader says all the verse numbers or none, so a breath before one verse is not its number.
+    numbers = sum(word.is_numbering for word in typed)
+    says_numbers = 2 * sum(typed[index].is_numbering for indices, *_ in heard for index in indices) > numbers
+    for indices, neighbours, shares in heard:
+        if not says_numbers and all(typed[index].is_numbering for index in indices):
+            continue
+        units = iter(shares)
+        for index in indices:
+            frames = np.array([own[[0, -1]] for own in itertools.islice(units, len(typed[index].units))])
+            placed[index] = Placed(frames, EXTRA_UNIT * len(frames), 0, 0)
+        for index in neighbours:
+            beside = placed[index]
+            placed[index] = beside._replace(extra_after=0) if index < indices[0] else beside._replace(extra_before=0)
+    return placed
+
+
+def _searched(
+    emissions: Emissions, labels: list[list[int]], opens: list[bool], unknown: Collection[int]
+) -> list[Placed | None]:
     """A weak model skips words that were spoken, so it tries again with less doubt.
 
     Any text can be made to fit that way. The result stands only if the words fit far better than in reverse order.
     """
-    paused = _paused(emissions)
-    strict = align_words(emissions.scores, labels, opens, paused).words
+    search = partial(align_words, emissions.scores, paused=_paused(emissions))
+    strict = search(labels, opens, unknown_before=unknown).words
     costs = [place.cost / len(place.frames) for place in strict if place]
     if not costs or len(costs) > 0.95 * len(labels) or np.median(costs) < _WEAK:
         return strict
-    lenient = align_words(emissions.scores, labels, opens, paused, _LENIENT_SKIP)
-    control = align_words(emissions.scores, labels[::-1], [True, *opens[:0:-1]], paused, _LENIENT_SKIP)
+    lenient = search(labels, opens, skip_cost=_LENIENT_SKIP, unknown_before=unknown)
+    mirrored = [len(labels) - place for place in unknown]
+    control = search(labels[::-1], [True, *opens[:0:-1]], skip_cost=_LENIENT_SKIP, unknown_before=mirrored)
     return lenient.words if control.cost - lenient.cost > math.sqrt(sum(map(len, labels))) else strict
 
 

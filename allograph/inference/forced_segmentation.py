@@ -71,7 +71,9 @@ def confident(alignment: "Alignment") -> ForcedSegments:
     spans = [(word.start, word.end) for word in timed]
     room = dict(zip(timed, padded(spans, _MARGIN, 0, alignment.seconds), strict=True))
     stretches, left_out = [], Counter[str]()
-    for sentence in alignment.by_sentence():
+    for whole in alignment.by_sentence():
+        sentence = [aligned for aligned in whole if aligned.placed or not aligned.typed.is_numbering]
+        left_out.update([NOT_FOUND] * (len(whole) - len(sentence)))
         for part in _between_pauses(sentence) if _fault(sentence) else [sentence]:
             if fault := _fault(part):
                 left_out.update(NOT_FOUND if aligned.placed is None else fault for aligned in part)

@@ -114,3 +114,23 @@ def test_a_recording_without_text_is_reported_and_the_rest_go_on(tmp_path, capsy
     assert "a.txt does not exist" in errors
     assert "b.txt is empty" in errors
     assert (tmp_path / "c.srt").read_text().endswith("\nAbc de.\n\n")
+
+
+def test_verse_numbers_and_speakers_labels_get_no_time_and_are_not_trained_on(story):
+    path, spoken = story
+    text = "\n".join(f"{n} {text.capitalize()}." for n, (text, _, _) in enumerate(spoken, 1)).replace("1 ", "ED: 1 ", 1)
+    sentences = allograph.load(PROBE).align(path, text)
+    unplaced = [word.word for sentence in sentences for word in sentence.words if word.start is None]
+    assert unplaced == ["ED:", *map(str, range(1, len(spoken) + 1))]
+    assert np.abs(np.array([sentence[:2] for sentence in sentences]) - [span for _, *span in spoken]).max() < 0.25
+    stretches = segments_of(Path(PROBE), path, text.removeprefix("ED: "), "en").stretches
+    assert [stretch.text for stretch in stretches] == [f"{text.capitalize()}." for text, _, _ in spoken]
+
+
+def test_a_number_that_is_spoken_spans_its_sound_and_its_full_stop_ends_no_sentence(story):
+    path, spoken = story
+    words = spoken[0][0].capitalize().split()
+    text = f"{words[0]} 4. {words[2]}. {words[3]}. {spoken[1][0]}."
+    first, second = allograph.load(PROBE).align(path, text)
+    assert first.words[1][1:3] == pytest.approx((spoken[0][1] + 0.7, spoken[0][1] + 1.35), abs=0.15)
+    assert second.start == pytest.approx(spoken[1][1], abs=0.2)

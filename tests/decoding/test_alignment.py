@@ -63,3 +63,15 @@ def test_memory_grows_with_the_length_and_not_its_square():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 4.5 * peaks[0]
+
+
+def test_a_short_word_that_the_model_missed_stays_on_its_own_side_of_a_pause():
+    first, second = some_words(4, 0), some_words(4, 1)
+    pause = np.full((60, FIRST_UNIT + UNITS), -8, np.float16)
+    pause[:, GAP] = 0
+    scores = np.concatenate([heard(first, 0), pause, heard(second, 0)])
+    # The sentence before happens to end a little like the missed word.
+    scores[41, FIRST_UNIT] = -3
+    paused = np.isin(np.arange(len(scores)), range(44, 98))
+    found = align_words(scores, [*first, [FIRST_UNIT], *second], [at in (0, 4) for at in range(9)], paused)
+    assert found.words[4] is None or found.words[4].frames[0, 0] >= 90

@@ -16,6 +16,7 @@ COMMANDS = {
     "freeze": "pin the valid and test clips, so that new material only joins train",
     "transcribe": "transcribe recordings with a trained model",
     "align": "find when each word of a known text is spoken",
+    "find": "find where a word is said in untranscribed recordings",
     "evaluate": "score a model, or another system's transcripts, on a corpus",
     "keep": "keep today's model as the parent of tomorrow's",
     "approve": "accept corrected drafts as they now stand",

@@ -153,11 +153,12 @@ def check_tiers(path: Path, patterns: Sequence[str]) -> None:
         raise UserError(f'{path} has no tier "{patterns[0]}". Name one with --tier, from: {with_examples(tiers)}.')
 
 
-def json_line(item: Input, parts: Sequence[Segment | Sentence]) -> str:
+def json_line(item: Input, parts: Sequence[Segment | Sentence], with_speakers: bool = False) -> str:
     segments = [
         {"start": _rounded(start), "end": _rounded(end), "text": text, "confidence": _rounded(confidence)}
         | {"words": [_json_word(word) for word in words]}
-        for start, end, text, confidence, words, *_ in parts
+        | ({"speaker": rest[0]} if with_speakers else {})
+        for start, end, text, confidence, words, *rest in parts
     ]
     text = " ".join(word.word for part in parts for word in part.words)
     return json.dumps({"path": storable(item.name), "text": text, "segments": segments}, ensure_ascii=False)

@@ -1,12 +1,14 @@
 """`allograph transcribe`: recordings to text, subtitles, or drafts for ELAN and Praat."""
 
 import argparse
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from allograph.annotation.style import Habits
-from allograph.annotation.transcript import DOUBTFUL, Word
+from allograph.annotation.tiers import UNKNOWN_SPEAKER
+from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
 from allograph.audio.suffixes import AUDIO_SUFFIXES, is_audio
 from allograph.cli.recordings import (
     SUFFIXES,
@@ -24,6 +26,7 @@ from allograph.core.errors import UserError
 from allograph.core.wording import counted
 from allograph.corpus.reading.files import files_ending
 from allograph.inference.drafting import Drafter
+from allograph.inference.speakers import Voices
 from allograph.models.config import read_config
 from allograph.text.scripts import inverse
 from allograph.text.spelling import UNCONVERTED
@@ -48,6 +51,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PATH",
         help="your own ELAN or Praat files, whose tiers and punctuation drafts take (default: those beside the audio)",
+    )
+    parser.add_argument(
+        "--speakers",
+        type=Path,
+        metavar="CORPUS",
+        help="name who speaks, from a corpus with a few named clips of each; drafts get a tier for each speaker",
     )
     group = parser.add_argument_group("filling your own ELAN and TextGrid files, which may be named in place of audio")
     group.add_argument("--fill", action="store_true", help=f"fill their empty annotations, in a copy NAME{COPY}.eaf")
@@ -103,19 +112,27 @@ class _Job:
         self.words: dict[str, Sequence[Word]] = {}
 
     def _open(self) -> "Transcriber":
+        corpus, lang = self.arguments.speakers, self.arguments.lang or read_config(self.arguments.model).lang
+        voices = Voices.in_corpus(corpus, lang) if corpus else None
         # These load torch, which takes seconds.
         from allograph.inference.transcriber import Transcriber
         from allograph.models.devices.hardware import best_device
         from allograph.models.saved import open_model
 
         saved = open_model(self.arguments.model, best_device())
-        return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None))
+        return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None), voices=voices)
 
     def print(self, item: Input) -> None:
-        transcript = self.drafter.transcriber.file(item.path, self.arguments.lang).rewritten(self.rewrite)
+        transcript = self.drafter.transcript(item.path).rewritten(self.rewrite)
         self._note(item, transcript.words, bool(transcript.segments))
-        is_text = self.arguments.format == "text"
-        print(f"{item.label}\t{transcript.text}" if is_text else json_line(item, transcript.segments), flush=True)
+        if self.arguments.format == "jsonl":
+            print(json_line(item, transcript.segments, bool(self.arguments.speakers)), flush=True)
+        elif self.arguments.speakers:
+            for speaker, turn in itertools.groupby(transcript.segments, lambda segment: segment.speaker):
+                name, text = " ".join((speaker or UNKNOWN_SPEAKER).split()), Transcript(0, list(turn)).text
+                print(f"{item.label}\t{name}\t{text}", flush=True)
+        else:
+            print(f"{item.label}\t{transcript.text}", flush=True)
 
     def draft(self, item: Input) -> None:
         if target := self.loop.target(item):

@@ -122,6 +122,16 @@ class Drafter:
         document = files.read(target, self.tiers) if target.exists() else new()
         return self._write(document, _Wish(self.name, redo, original=source), new)
 
+    def transcript(self, audio: Path) -> Transcript:
+        """A recording's transcript, for printing. Where speakers are asked for, each channel of its own is one."""
+        channels = separate_channels(audio) if self.transcriber.voices else []
+        if not channels:
+            return self.transcriber.file(audio, self.lang)
+        heard, sources = _Heard(), [Microphone(audio, channel=channel) for channel in channels]
+        for source, others in zip(sources, crosstalk(sources), strict=True):
+            self._listen_to_rest(source, f"{_CHANNEL}{(source.channel or 0) + 1}", True, Timeline(others), heard)
+        return Transcript(heard.seconds, Timeline(heard.cut).items)
+
     def _write(self, document: Document, wish: "_Wish", new: Callable[[float | None], Document]) -> Drafted:
         plan = _Plan(document, wish)
         if not plan.in_place and not plan.covers:

@@ -81,6 +81,10 @@ class Index(ABC):
                 stored |= {path: self._read(name) for path, name in missing.items()}
         self.tapes, self._names = list(_taped(stored)), names
 
+    def stored_bytes(self, path: Path) -> int:
+        first = self._file(self._names[path], 0)
+        return sum(file.stat().st_size for file in first.parent.glob(f"{self._names[path]}-*.part"))
+
     @abstractmethod
     def _compact(self, utterances: Iterable["Utterance"]) -> Iterator[tuple["Utterance", np.ndarray]]: ...
 

@@ -5,7 +5,10 @@ model, and is held in memory only.
 """
 
 import itertools
+import math
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -15,12 +18,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from allograph.audio.files import SAMPLE_RATE, stream_audio
+from allograph.core.console import warn
 from allograph.core.errors import UserError
+from allograph.corpus.rows import Row
 from allograph.inference.segmentation import excerpts
 
 Stretch = tuple[Path, float, float]
 """A recording, and a start and an end in seconds."""
 
+MOST_SPEAKERS = 100
+
+# The most clips of a speaker that are read, and the most seconds of each.
+_CLIPS_TAKEN, _LONGEST_CLIP = 20, 30
 _HOP, _WINDOW, _FFT, _BANDS, _CEPSTRA = 320, 640, 1024, 64, 32
 # The periods of 500 and of 60 Hz.
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 32, 267
@@ -106,6 +115,25 @@ class Voices:
     @classmethod
     def in_spans(cls, named: Sequence[tuple[Path, float, float, str]]) -> "Voices":
         return cls.of((named[place][3], samples) for place, samples in _samples_of([span[:3] for span in named]))
+
+    @classmethod
+    def in_corpus(cls, corpus: Path, lang: str) -> "Voices":
+        """From a few of each speaker's clips, spread over the corpus. Only those are decoded."""
+        with tempfile.TemporaryDirectory() as scratch:
+            rows: dict[str, list[Row]] = {}
+            for row in _rows(corpus, lang, Path(scratch)):
+                if row.speaker and row.reason in (None, "no text"):
+                    rows.setdefault(row.speaker, []).append(row)
+            if not 0 < len(rows) <= MOST_SPEAKERS:
+                raise UserError(
+                    f"{corpus} names {len(rows):,} speakers, and --speakers takes 1 to {MOST_SPEAKERS}. Give clips of "
+                    "those who speak here, with a `speaker` column or on a tier for each."
+                )
+            chosen = [row for own in rows.values() for row in own[:: math.ceil(len(own) / _CLIPS_TAKEN)]]
+            voices = cls.of((chosen[place].speaker or "", samples) for place, samples in _samples_of_rows(chosen))
+        if unheard := sorted(rows.keys() - set(voices.names)):
+            warn(f"{corpus} has no speech that could be read for {', '.join(unheard)}, who will count as unknown.")
+        return voices
 
     def name(self, samples: np.ndarray) -> str | None:
         """The speaker of at least four fifths of a clip, if it has one and that voice is known."""
@@ -196,12 +224,50 @@ class _Models:
         return float(np.log(squared / (1 / len(one) + 1 / len(other) + 1 / 80) + 1e-9))
 
 
-def _samples_of(spans: Sequence[Stretch]) -> Iterator[tuple[int, np.ndarray]]:
+def _rows(corpus: Path, lang: str, scratch: Path) -> list[Row]:
+    # The corpus's readers take a while to import.
+    from allograph.corpus.sources import sources_of
+    from allograph.corpus.subcorpus import read_subcorpora
+
+    sources = sources_of(corpus, lang)
+    try:
+        parts = read_subcorpora(sources, lang, scratch)
+    except UserError as error:
+        # A table of clips and speakers needs no text.
+        untranscribed = [replace(one, card=one.card.model_copy(update={"transcripts": False})) for one in sources]
+        try:
+            parts = read_subcorpora(untranscribed, lang, Path(tempfile.mkdtemp(dir=scratch)))
+        except UserError:
+            raise error from None
+    return [row for part in parts for row in part.rows]
+
+
+def _samples_of_rows(rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:
+    sharing: dict[object, list[int]] = {}
+    for place, row in enumerate(rows):
+        sharing.setdefault((id(row.store), row.audio, row.channel), []).append(place)
+    for places in sharing.values():
+        try:
+            first = rows[places[0]]
+            path = first.store.fetch(first.audio)
+            starts = [rows[place].start or 0.0 for place in places]
+            spans = [
+                (path, start, min(rows[place].end or math.inf, start + _LONGEST_CLIP))
+                for place, start in zip(places, starts, strict=True)
+            ]
+            yield from ((places[at], samples) for at, samples in _samples_of(spans, first.channel))
+        except UserError as error:
+            warn(str(error))
+
+
+def _samples_of(spans: Sequence[Stretch], channel: int | None = None) -> Iterator[tuple[int, np.ndarray]]:
     """Each span's place and samples. A recording is read once."""
     order = sorted(range(len(spans)), key=spans.__getitem__)
     for path, group in itertools.groupby(order, lambda place: spans[place][0]):
         places = list(group)
-        yield from zip(places, excerpts(stream_audio(path), [spans[place][1:] for place in places]), strict=True)
+        yield from zip(
+            places, excerpts(stream_audio(path, channel), [spans[place][1:] for place in places]), strict=True
+        )
 
 
 def _enrolled(samples: np.ndarray, number: int) -> _Voice:

@@ -46,13 +46,13 @@ def throughput(paths: Paths, model: Path, speeds: list[float]) -> str:
     from allograph.audio.augmentation import Augmenter, View
     from allograph.core.roles import Role
     from allograph.corpus.clips import open_clips, with_role
-    from allograph.models.building import build_model
     from allograph.models.pretrained.finding import find_pretrained
     from allograph.models.recipe import Task, resolve_recipe
     from allograph.settings.train import TrainSettings
     from allograph.text.vocabulary import Vocabulary
     from allograph.training.loader import Loader, Share
     from allograph.training.sampler import Sampler, weighted_examples
+    from allograph.training.start import build_model
 
     settings, cpu = TrainSettings(method="full"), torch.device("cpu")
     source = find_pretrained(str(model), settings)

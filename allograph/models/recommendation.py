@@ -10,7 +10,7 @@ import psutil
 
 from allograph.core.cache import size_limit
 from allograph.models import recipe
-from allograph.models.whisper.languages import knows_well
+from allograph.models.pretrained.coverage import knows_well
 from allograph.settings.params import override
 
 LONGEST_WAIT_MINUTES = 240

@@ -11,20 +11,18 @@ from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.plugin import TRAINING_HOOKS, SavedPlugin, plugin_key
 from allograph.core.storage import digest
-from allograph.models.building import build_model
 from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
 from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes
-from allograph.models.families import family_of
+from allograph.models.families import family_of, tuned_class
 from allograph.models.folder import is_probe, model_digest
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
-from allograph.models.pretrained.coverage import has_ctc_head
+from allograph.models.pretrained.coverage import has_ctc_head, knows_well
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe, Task, resolve_recipe
 from allograph.models.trained_on import TrainedOn
-from allograph.models.whisper.languages import knows_well
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
@@ -98,6 +96,23 @@ def starting_point(
     if earlier:
         config = _inherit(config, earlier, folder, continuing=bool(settings.start_from))
     return Start(model, recipe, pretrained, config, TrainedOn.load(folder))
+
+
+def build_model(
+    pretrained: Pretrained, lang: str, recipe: Recipe, vocabulary: Vocabulary, device: torch.device
+) -> SpeechModel:
+    """Return the model as training on `device` starts it, but still on the host."""
+    if recipe.method == "probe":
+        model = Probe.for_training(pretrained, lang, recipe, vocabulary)
+    elif recipe.method == "none" and recipe.settings.vocabulary == "new":
+        model = tuned_class(pretrained).as_published(pretrained, lang, recipe.settings)
+    else:
+        tuned = tuned_class(pretrained).for_training(pretrained, lang, recipe, vocabulary)
+        tuned.choose_trained_parts(recipe)
+        model = tuned
+    model.precision = recipe.precision
+    use_fast_kernels(model, recipe.precision, device)
+    return model
 
 
 def _refuse_contradictions(params: Params, parent: ModelConfig, folder: Path) -> None:

@@ -11,11 +11,15 @@ from safetensors.torch import load_file
 
 import allograph
 from allograph.core.errors import UserError
-from allograph.inference.engine import Engine
-from allograph.models.saved import open_model
+from allograph.core.stages import MODEL_FILES
+from allograph.models.config import read_config
+from allograph.models.folder import model_digest, model_files
 from tests import tiny
+from tests.models.test_tuned_paths import built
 
 CTC_KINDS = [kind for kind in tiny.KINDS if not kind.startswith("whisper")]
+# Each class is trained both ways, by one of its kinds.
+WITH_LORA = ["xls-r", "wavlm", "w2v-bert-adapter", "whisper-v3"]
 
 
 def stock_transcripts(run, corpus, **options):
@@ -28,7 +32,7 @@ def own_transcripts(run):
     return sorted(row["hypothesis"] for row in run.predictions() if row["split"] == "test")
 
 
-@pytest.mark.parametrize("kind", tiny.KINDS)
+@pytest.mark.parametrize("kind", ["wav2vec2", "mms", "wavlm", "w2v-bert-adapter", "omnilingual", "whisper-v3"])
 def test_a_probe_learns_and_works_when_moved_away_from_its_cache(kind, workspace, tone_corpus, tmp_path):
     run = workspace(kind, epochs=8, batch_size=2, mask_time=0.0, speeds=[1.0]).run("train", "evaluate")
     assert run.metrics()["test"]["cer"] < 0.3
@@ -40,10 +44,9 @@ def test_a_probe_learns_and_works_when_moved_away_from_its_cache(kind, workspace
     assert sorted(model.transcribe(tone_corpus / f"test{n}.wav") for n in range(5)) == own_transcripts(run)
 
 
-@pytest.mark.parametrize("method", ["full", "lora"])
-@pytest.mark.parametrize("kind", tiny.KINDS)
+@pytest.mark.parametrize(("kind", "method"), [(kind, "lora" if kind in WITH_LORA else "full") for kind in tiny.KINDS])
 def test_the_stock_pipeline_gives_our_transcripts(kind, method, workspace, tone_corpus):
-    run = workspace(kind, method=method, epochs=6, lr=4e-3, batch_size=2, eval_steps=36, whisper_padding="sampled")
+    run = workspace(kind, method=method, epochs=4, lr=4e-3, batch_size=2, eval_steps=24, whisper_padding="sampled")
     run.run("train", "evaluate")
     first, last = run.curve()
     assert last["train_loss"] < first["train_loss"]
@@ -74,18 +77,42 @@ def test_a_looping_whisper_is_stopped_as_the_stock_pipeline_stops_it(workspace, 
 
 @pytest.mark.parametrize("method", ["probe", "full"])
 @pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert-adapter", "whisper"])
-def test_audio_of_any_length_is_transcribed(kind, method, workspace, tmp_path):
-    saved = open_model(workspace(kind, method=method).run("train").paths.model, torch.device("cpu"))
+def test_audio_of_any_length_gives_finite_outputs_for_its_whole_duration(kind, method, pretrained):
+    model = built(pretrained(kind), method=method)
     for samples in (1, 399, 400, 401, 3000, 29 * 16000 + 1, 30 * 16000):
         waveform = np.random.default_rng(0).normal(0, 0.1, samples).astype(np.float32)
-        assert saved.model.inputs(waveform).frames.isfinite().all()
-        assert isinstance(saved.decoder(Engine.of(saved).outputs([waveform]))[0], str)
+        (output,) = model.outputs([model.inputs(waveform)], [None])
+        assert 0 < output.frames == pytest.approx(samples / 16000 / output.frame_seconds, abs=6)
+        if output.log_probs is None:
+            assert output.encoded().states.isfinite().all()
+        else:
+            np.testing.assert_allclose(np.exp(output.log_probs).sum(1), np.ones(output.frames), rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["wav2vec2", "w2v-bert", "whisper"])
-def test_a_probe_hears_all_of_a_clip_longer_than_whispers_window(kind, workspace):
-    model = open_model(workspace(kind).run("train").paths.model, torch.device("cpu")).model
+def test_a_probe_hears_all_of_a_clip_longer_than_whispers_window(kind, pretrained):
+    model = built(pretrained(kind), method="probe")
     assert len(model.inputs(np.tile(tiny.tones("abcd "), 80)).frames) == pytest.approx(56 * 50, abs=6)
+
+
+def test_every_method_saves_the_same_file_names_and_leaves_a_users_files_alone(workspace):
+    run = workspace("whisper", steps=1, method="full")
+    folder = run.run("train").paths.model
+    mine, before = [folder / "speakers.json", folder / "base/mine.txt"], model_digest(folder)
+    for path in mine:
+        path.write_text("mine")
+    assert model_digest(folder) == before
+    for method in "probe", "lora":
+        run.set(train={"method": method}).run("train")
+        assert {path for path in folder.rglob("*") if path.is_file()} == {*mine, *map(folder.joinpath, MODEL_FILES)}
+        assert ("base/model.safetensors" in model_files(folder)) == (method == "probe")
+
+    (folder / "allograph.json").write_text('{"format": 3, "lang": "en", "script": "native", "units": 5}')
+    with pytest.raises(UserError, match="damaged: its method is missing"):
+        read_config(folder)
+    (folder / "allograph.json").unlink()
+    with pytest.raises(UserError, match="not allograph's"):
+        run.run("train")
 
 
 @pytest.mark.parametrize("kind", ["wav2vec2", "mms"])

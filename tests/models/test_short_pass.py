@@ -17,8 +17,8 @@ CLIPS = {
 }
 
 
-def predicted(network, mel, tokens, stand_ins):
-    encoded = passes.encode(network.model.encoder, mel, torch.tensor([mel.shape[1]]), stand_ins)
+def predicted(network, mel, tokens, padding):
+    encoded = passes.encode(network.model.encoder, mel, torch.tensor([mel.shape[1]]), padding)
     return network.proj_out(passes.decode(network.model.decoder, tokens, encoded))[0, 3:].log_softmax(-1)
 
 
@@ -32,13 +32,13 @@ def test_the_decoder_predicts_the_same_tokens_as_after_the_stock_pass(size, spee
     whisper = open_published(find_pretrained(f"openai/whisper-{size}", settings), "cs", settings, torch.device("cpu"))
     network, samples = (
         whisper.network,
-        (passes.stand_ins_for(whisper.network.config.d_model), passes.FORMAT_1_STAND_INS),
+        (passes.sampled_padding(whisper.network.config.d_model), passes.FORMAT_1_PADDING),
     )
     divergences = []
     for name, text in CLIPS.items():
         mel = whisper.inputs(read_audio(speech / "cs-fillets/clips" / name)).frames[None]
         tokens = torch.tensor([whisper.prefix() + whisper.labels(text)[:-2]])
-        stock, *short = (predicted(network, mel, tokens, stand_ins) for stand_ins in (None, *samples))
+        stock, *short = (predicted(network, mel, tokens, padding) for padding in (None, *samples))
         divergences.append((stock.exp() * (stock - torch.stack(short))).sum(-1))
     # In nats for each token.
     present, format_1 = torch.cat(divergences, 1).mean(1).tolist()

@@ -9,7 +9,6 @@ import transformers
 from torch.nn import functional
 
 from allograph.models import kernels
-from allograph.models.building import build_model
 from allograph.models.devices.hardware import map_on_cores, resolve_precision
 from allograph.models.families import family_of, implementation
 from allograph.models.interface import collate
@@ -18,6 +17,7 @@ from allograph.models.probe.source import FrozenLayers
 from allograph.models.recipe import resolve_recipe
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
+from allograph.training.start import build_model
 from tests import tiny
 
 CPU = torch.device("cpu")

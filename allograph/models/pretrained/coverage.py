@@ -16,6 +16,11 @@ from allograph.text.languages import base_language
 FITTING_SHARE = 0.98
 _WHISPERS_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}
 _ENGLISH_ONLY_TOKENS = 51864
+# The languages that OpenAI lists as supported, having a WER under 50%. Whisper heard little of some forty more.
+_WELL_KNOWN = (
+    "af ar az be bg bs ca cs cy da de el en es et fa fi fr gl he hi hr hu hy id is it ja kk kn ko lt lv mi mk mr ms ne "
+    "nl no pl pt ro ru sk sl sr sv sw ta th tl tr uk ur vi zh"
+)
 
 
 def has_ctc_head(config: dict[str, Any]) -> bool:
@@ -64,6 +69,10 @@ def whisper_code(lang: str) -> str:
     # Cantonese and Whisper's own spellings must not be folded into other codes.
     code = lang if lang in ("yue", "jw", "no", "tl") else base_language(lang)
     return _WHISPERS_CODES.get(code, code)
+
+
+def knows_well(lang: str) -> bool:
+    return whisper_code(lang) in _WELL_KNOWN.split()
 
 
 def whisper_languages(pretrained: Pretrained) -> list[str]:

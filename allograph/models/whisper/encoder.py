@@ -52,13 +52,13 @@ class WhisperRemainder:
         round_linear_weights(network, DTYPES[frozen.precision])
         use_fast_kernels(self.whisper, "fp32", device)
         pack_weights(network, device)
-        self.stand_ins = passes.stand_ins_for(network.config.d_model)
+        self.padding = passes.sampled_padding(network.config.d_model)
 
     @torch.no_grad()
     def __call__(self, inputs: Inputs) -> passes.Encoded:
         encoder, device = self.whisper.network.model.encoder, self.whisper.device
         hidden = torch.cat([part for part in inputs if part is not None])[None].to(device, torch.float32)
-        bias = passes.attention_bias(hidden.shape[1], self.stand_ins.frames, encoder.max_source_positions)
+        bias = passes.attention_bias(hidden.shape[1], self.padding.frames, encoder.max_source_positions)
         with autocast(device, self.whisper.precision):
             return passes.run_layers(encoder, hidden, None if bias is None else bias.to(device))
 
@@ -68,9 +68,9 @@ class FrozenWhisper(FrozenEncoder):
 
     def __init__(self, pretrained: Pretrained, frozen: FrozenLayers, device: torch.device) -> None:
         super().__init__(pretrained, frozen, device)
-        self.stand_ins = passes.FORMAT_1_STAND_INS
+        self.padding = passes.FORMAT_1_PADDING
         if not frozen.format_1:
-            self.stand_ins = passes.stand_ins_for(self.network.config.d_model)
+            self.padding = passes.sampled_padding(self.network.config.d_model)
             self.most_samples = self.extractor.n_samples
 
     @classmethod
@@ -98,7 +98,7 @@ class FrozenWhisper(FrozenEncoder):
         for places in alike.values():
             batch = collate([mels[place] for place in places], [[]] * len(places))
             mel = batch.inputs.to(self.device, self.dtype)
-            encoded = passes.encode(self.network, mel, batch.lengths, self.stand_ins)
+            encoded = passes.encode(self.network, mel, batch.lengths, self.padding)
             for place, states in zip(places, encoded.states.cpu(), strict=True):
                 frames = len(waveforms[place]) // self.hop + SPARE_FRAMES
                 results[place] = Inputs(states[:frames].clone(), states[frames:].clone())

@@ -61,7 +61,7 @@ class TunedWhisper(FineTunedModel):
         pretrained: Pretrained,
         config: Any,
         lang: str,
-        stand_in: str | None,
+        asked: str | None,
         dtype: torch.dtype | str = torch.float32,
     ) -> None:
         super().__init__()
@@ -74,10 +74,10 @@ class TunedWhisper(FineTunedModel):
         config._attn_implementation = "sdpa"
         self.network = loading.load_network(transformers.WhisperForConditionalGeneration, pretrained, config, dtype)
         self.masking = (0.0, 0.0)
-        self.stand_ins: passes.StandIns | None = None
+        self.padding: passes.SampledPadding | None = None
         self.lang, self.known = lang, whisper_languages(pretrained)
         self.multilingual: bool = getattr(self.network.generation_config, "is_multilingual", False)
-        self.own_code = self._set_language(lang, stand_in, whisper_own_language(pretrained))
+        self.own_code = self._set_language(lang, asked, whisper_own_language(pretrained))
         self.most_labels = config.max_target_positions - len(self.prefix())
         rules = self.network.generation_config
         rules.no_repeat_ngram_size = rules.no_repeat_ngram_size or NO_REPEAT
@@ -98,10 +98,10 @@ class TunedWhisper(FineTunedModel):
         )
         if plugin_with("head"):
             raise UserError("A plugin's head is for CTC, which Whisper has only as a probe. Use -S train.method=probe.")
-        stand_in = recipe.settings.whisper_language
-        if stand_in is None and not whisper_can_write(pretrained, lang, []):
+        asked = recipe.settings.whisper_language
+        if asked is None and not whisper_can_write(pretrained, lang, []):
             say(f'Whisper has no token for "{lang}", so another stands in. Choose it with train.whisper_language.')
-        model = cls(pretrained, config, lang, stand_in)
+        model = cls(pretrained, config, lang, asked)
         model.network.model.encoder.embed_positions.requires_grad_(False)
         model.use_padding(recipe.settings.whisper_padding)
         model.masking = (recipe.mask_time, recipe.mask_feature)
@@ -167,7 +167,7 @@ class TunedWhisper(FineTunedModel):
                 states, bias = self._encode(batch.inputs, batch.lengths)
             return [passes.Encoded(row[None], bias) for row in states]
 
-        if self.device.type != "cpu" and self.stand_ins is None and inputs:
+        if self.device.type != "cpu" and self.padding is None and inputs:
             rows = encode(inputs)
         else:
             # Which silent frames are kept depends on the longest clip. On a CPU, one at a time is also faster.
@@ -195,7 +195,7 @@ class TunedWhisper(FineTunedModel):
         return Fallback(AttentionDecoder(self, settings, forbidden or None))
 
     def use_padding(self, padding: str) -> None:
-        self.stand_ins = passes.stand_ins_for(self.network.config.d_model) if padding == "sampled" else None
+        self.padding = passes.sampled_padding(self.network.config.d_model) if padding == "sampled" else None
 
     def code(self, lang: str | None) -> str:
         """Whisper's name for a clip's language. One that it lacks gets the token of the model's own."""
@@ -229,12 +229,12 @@ class TunedWhisper(FineTunedModel):
     def _tokens(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
 
-    def _set_language(self, lang: str, stand_in: str | None, own: str | None) -> str:
+    def _set_language(self, lang: str, asked: str | None, own: str | None) -> str:
         """Fix the language and task for the tokenizer and for generation, and return the language's code."""
         rules, known = self.network.generation_config, self.known
-        if stand_in is not None and whisper_code(stand_in) not in known:
-            raise UserError(f'train.whisper_language is "{stand_in}". Use one of: {", ".join(sorted(known))}.')
-        wishes = [stand_in, lang, TO_LANGUAGE_CODE.get(own or "", own), "en", *known]
+        if asked is not None and whisper_code(asked) not in known:
+            raise UserError(f'train.whisper_language is "{asked}". Use one of: {", ".join(sorted(known))}.')
+        wishes = [asked, lang, TO_LANGUAGE_CODE.get(own or "", own), "en", *known]
         code = next(whisper_code(wish) for wish in wishes if wish and whisper_code(wish) in known)
         rules.forced_decoder_ids = self.network.config.forced_decoder_ids = None
         # The stock pipeline would otherwise use five beams and stop at 256 tokens.
@@ -253,7 +253,7 @@ class TunedWhisper(FineTunedModel):
             channels = span_mask(rows, bins, feature_share, _MASK_SPAN)[:, None]
             hide = (times | channels) & length_mask(lengths - 1, frames)[..., None]
             mel = mel.masked_fill(sent(hide, mel.device), 0)
-        return passes.encode(self.network.model.encoder, mel, lengths, self.stand_ins)
+        return passes.encode(self.network.model.encoder, mel, lengths, self.padding)
 
     def _decode(self, encoded: passes.Encoded, batch: Batch) -> Tensor:
         labels = batch.labels[:, : self.most_labels]

@@ -20,18 +20,18 @@ MARGIN = 12
 TINY_WIDTH, BASE_WIDTH = 384, 512
 
 
-class StandIns(NamedTuple):
+class SampledPadding(NamedTuple):
     frames: int
     run: int
     """How many of them stand side by side."""
 
 
-FORMAT_1_STAND_INS = StandIns(31, 1)
+FORMAT_1_PADDING = SampledPadding(31, 1)
 
 
-def stand_ins_for(width: int) -> StandIns:
+def sampled_padding(width: int) -> SampledPadding:
     """Silent frames need neighbours, and large models need many: large-v3-turbo loops on 128 single ones, or on 64."""
-    return StandIns(192, 6) if width == TINY_WIDTH or width > BASE_WIDTH else StandIns(64, 4)
+    return SampledPadding(192, 6) if width == TINY_WIDTH or width > BASE_WIDTH else SampledPadding(64, 4)
 
 
 class Encoded(NamedTuple):
@@ -45,44 +45,44 @@ def frames_kept(mel_frames: int) -> int:
     return (mel_frames // 2 + MARGIN + 15) // 16 * 16
 
 
-def attention_bias(frames: int, stand_ins: int, total: int) -> Tensor | None:
-    """For `frames` that are the kept ones, the stand-ins and the window's last. None where they are all `total`."""
+def attention_bias(frames: int, padding: int, total: int) -> Tensor | None:
+    """`frames` are the kept ones, the sampled padding and the window's last. If that is all `total`, it is None."""
     if frames == total:
         return None
-    kept = frames - stand_ins - 1
+    kept = frames - padding - 1
     bias = torch.zeros(1, 1, 1, frames)
-    bias[..., kept:-1] = math.log((total - 1 - kept) / stand_ins)
+    bias[..., kept:-1] = math.log((total - 1 - kept) / padding)
     return bias
 
 
-def encode(encoder: Any, mel: Tensor, lengths: Tensor, stand_ins: StandIns | None) -> Encoded:
-    """`mel` is rows by frames by bins, each row's last frame being silence. None for `stand_ins` is the stock pass."""
+def encode(encoder: Any, mel: Tensor, lengths: Tensor, padding: SampledPadding | None) -> Encoded:
+    """`mel` is rows by frames by bins, each row's last frame being silence. None for `padding` is the stock pass."""
     total = encoder.max_source_positions
     kept = frames_kept(mel.shape[1])
     # Two more frames give the convolutions' output inside the silence, and at its very end.
-    computed = total if stand_ins is None or kept + stand_ins.frames + 2 >= total else kept + 2
+    computed = total if padding is None or kept + padding.frames + 2 >= total else kept + 2
     frames = sent(torch.minimum(torch.arange(2 * computed), lengths[:, None] - 1), mel.device)
     mel = mel.gather(1, frames[..., None].expand(-1, -1, mel.shape[2])).transpose(1, 2)
     hidden = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(mel)))).transpose(1, 2)
 
     positions, bias = torch.arange(total), None
-    if stand_ins is not None and computed < total:
-        positions = torch.cat([positions[:kept], _sample(kept, total - 1, stand_ins, encoder.training), positions[-1:]])
-        silence = hidden[:, kept, None].expand(-1, stand_ins.frames, -1)
+    if padding is not None and computed < total:
+        positions = torch.cat([positions[:kept], _sample(kept, total - 1, padding, encoder.training), positions[-1:]])
+        silence = hidden[:, kept, None].expand(-1, padding.frames, -1)
         hidden = torch.cat([hidden[:, :kept], silence, hidden[:, -1:]], 1)
-        bias = attention_bias(len(positions), stand_ins.frames, total)
+        bias = attention_bias(len(positions), padding.frames, total)
     hidden = (hidden + encoder.embed_positions(sent(positions, hidden.device))).contiguous()
     hidden = functional.dropout(hidden, encoder.dropout, encoder.training)
     return run_layers(encoder, hidden, None if bias is None else sent(bias.to(hidden.dtype), hidden.device))
 
 
-def _sample(start: int, end: int, stand_ins: StandIns, at_random: bool) -> Tensor:
+def _sample(start: int, end: int, padding: SampledPadding, at_random: bool) -> Tensor:
     """Evenly spread runs of positions."""
-    runs, spare = stand_ins.frames // stand_ins.run, stand_ins.run - 1
+    runs, spare = padding.frames // padding.run, padding.run - 1
     stride = (end - start) / runs
     offsets = torch.rand(runs) if at_random else torch.full((runs,), 0.5)
     firsts = (start + (torch.arange(runs) + offsets * (1 - spare / stride)) * stride).long()
-    return (firsts[:, None] + torch.arange(stand_ins.run)).flatten()
+    return (firsts[:, None] + torch.arange(padding.run)).flatten()
 
 
 def run_layers(encoder: Any, hidden: Tensor, bias: Tensor | None) -> Encoded:

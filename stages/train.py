@@ -1,7 +1,8 @@
 """Train the model through Accelerate, and keep the one that does best on the validation split."""
 
-from allograph.core.storage import read_json, write_text
+from allograph.core.storage import write_text
 from allograph.corpus.clips import open_clips
+from allograph.corpus.summary import read_summary
 from allograph.models.card import current_commit, model_card
 from allograph.models.devices.launcher import relaunch_if_configured
 from allograph.models.log import write_training
@@ -19,7 +20,7 @@ def main(run: Run) -> None:
 
     params, paths = run.params, run.paths
     vocabulary = Vocabulary.load(paths.vocab)
-    corpus = read_json(paths.corpus / "summary.json", version=1)
+    corpus = read_summary(paths.corpus)
     clips = open_clips(paths, params.lang)
     with (
         resource_errors(),

@@ -6,7 +6,7 @@ from typing import Literal, NotRequired, TypedDict, cast
 from allograph.core.storage import read_json
 
 SUMMARY = "summary.json"
-FORMAT = 1
+FORMAT = 2
 """Of all that download writes. Format 1 kept each clip in an audio file of its own."""
 
 

@@ -85,7 +85,7 @@ def test_error_counts_add_up_to_the_metrics_and_name_nothing(reports):
 
 
 def private_run(root, transcripts):
-    rows = predictions([("ѣѣ secret", "ѳ secret")] * 3, speaker="informant", source="source 1", path="clips/tape.wav")
+    rows = predictions([("ѣѣ secret", "ѳ secret")] * 3, speaker="informant", source="source 1")
     rows[0]["source"] = "source 2"
     size = {"test": {"clips": 1, "seconds": 1, "speakers": 1}}
     sources = [
@@ -102,7 +102,7 @@ def private_run(root, transcripts):
     )
 
 
-PRIVATE = ["ѣ", "ѳ", "ѵ", "ѯ", "ѱ", "U+0463", "secret", "informant", "test-clip-00", "tape", "Elder", "village1"]
+PRIVATE = ["ѣ", "ѳ", "ѵ", "ѯ", "ѱ", "U+0463", "secret", "informant", "test-clip-00", "Elder", "village1"]
 
 
 def test_by_default_no_text_name_or_home_folder_reaches_git(tmp_path, capsys):

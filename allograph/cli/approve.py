@@ -5,9 +5,8 @@ from pathlib import Path
 
 from allograph.annotation import files
 from allograph.annotation.transcript import State
-from allograph.core.console import say
+from allograph.core.console import counted, say
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from allograph.core.console import say, warn
+from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
 from allograph.core.storage import write_text
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus, gather_for_scoring
 from allograph.corpus.splitting.split_names import split_named

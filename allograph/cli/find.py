@@ -17,10 +17,9 @@ from allograph.annotation.transcript import Segment
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.audio.suffixes import AUDIO_SUFFIXES
 from allograph.cli.recordings import Input, find_inputs
-from allograph.core.console import SECONDS_BETWEEN_LOG_LINES, say
+from allograph.core.console import SECONDS_BETWEEN_LOG_LINES, counted, say
 from allograph.core.errors import UserError
 from allograph.core.storage import write_bytes
-from allograph.core.wording import counted
 from allograph.corpus.reading.times import seconds_in
 from allograph.corpus.rows import storable
 from allograph.inference.search import Hit, Search

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_jsonl
-from allograph.core.wording import counted
 from allograph.corpus.clips import MANIFEST, Clip, read_clips, with_digests
 from allograph.corpus.decoded import temporary
 from allograph.corpus.extraction import Extractor

@@ -12,9 +12,8 @@ from allograph.annotation import files
 from allograph.annotation.provenance import Finder
 from allograph.annotation.tiers import matching, with_examples
 from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
-from allograph.core.console import progress, say
+from allograph.core.console import counted, progress, say
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.reading.files import files_ending
 from allograph.corpus.rows import storable
 from allograph.inference.drafting import Drafted, refuse_others

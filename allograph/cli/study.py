@@ -6,9 +6,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from allograph.core.console import say
+from allograph.core.console import counted, say
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.summary import read_summary
 from allograph.study.card import Study, read_study
 from allograph.study.jobs.pipeline import Job, Pipeline

@@ -79,6 +79,10 @@ def warn(message: str) -> None:
     say(f"Warning: {message}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def progress(items: Iterable[T], what: str, total: int | None = None, unit: str = "clip") -> Iterator[T]:
     """Yield the items, showing the time left: as a bar on a terminal, as an occasional line in a log."""
     from tqdm import tqdm

@@ -1,5 +1,3 @@
-"""Phrases that messages and reports share."""
+from allograph.core.console import counted
 
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+__all__ = ["counted"]

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from allograph.core.console import counted
 from allograph.core.roles import UNLABELLED_SPLIT
 from allograph.core.storage import digest
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip, grouped
 from allograph.corpus.rows import Row, storable
 from allograph.corpus.splitting.audit import audit, audit_notes, unlabelled_notes

@@ -7,8 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from allograph.core.places import locate
-from allograph.core.storage import read_yaml
+from allograph.core.storage import locate, read_yaml
 from allograph.corpus.splitting.split_names import is_own_name
 from allograph.settings.section import Section, checked
 

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from allograph.audio.files import SAMPLE_RATE, AudioError
-from allograph.core.console import progress
+from allograph.core.console import counted, progress
 from allograph.core.errors import UserError
 from allograph.core.parallel import worker_count
 from allograph.core.roles import UNLABELLED_SPLIT
-from allograph.core.wording import counted
 from allograph.corpus.extraction import TOO_LONG, Audio, Extractor, drop_unreadable
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.selection import OVER_BUDGET, TOO_SHORT, sampling_order, select

@@ -12,8 +12,8 @@ import regex
 
 from allograph.core.console import progress, say, warn
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.roles import Role
+from allograph.core.storage import locate
 from allograph.core.textfiles import read_lines
 from allograph.corpus.clips import Clip
 from allograph.decoding.arpa import Arpa, is_arpa, read_arpa

@@ -17,9 +17,9 @@ from rapidfuzz.distance import Levenshtein
 
 from allograph.audio.files import stream_audio
 from allograph.audio.pauses import POWER_SECONDS, power_profile
+from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_lines
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.gather import Corpus
 from allograph.corpus.reading.cleanup import Cleaner

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Private, Table, disclosed
 from allograph.reporting.errors import clips_section, confidence_section, errors_section
 from allograph.reporting.scores import IN_PLAIN_WORDS, about_intervals, parts_section, scores_table, trained_on_notices

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from allograph.core.console import warn
+from allograph.core.console import counted, warn
 from allograph.core.roles import Role
-from allograph.core.wording import counted
 from allograph.corpus.summary import SourceSummary, Totals
 from allograph.models.config import DECODERS, ModelConfig, Parent
 from allograph.models.log import SelfTraining

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, cast
 
+from allograph.core.console import counted
 from allograph.core.roles import Role
-from allograph.core.wording import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
 from allograph.reporting.comparison import differences, verdict
 from allograph.reporting.wording import ABSENT, number, with_interval

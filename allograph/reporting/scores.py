@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.reporting.blocks import Block, Bullets, Figure, Heading, Notice, Paragraph, Private, Table
 from allograph.reporting.figures import scores_figure
 from allograph.reporting.wording import ABSENT, change, labels_for, number, with_interval

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import PurePath
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.scoring.diff import readable
 from allograph.scoring.intervals import FEWEST_CHANGES, Difference
 from allograph.scoring.summary import interval_of, score_of

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from allograph.core.errors import UserError
-from allograph.core.places import locate
-from allograph.core.storage import digest
+from allograph.core.storage import digest, locate
 from allograph.corpus.card import Card
 from allograph.corpus.sources import sources_of
 

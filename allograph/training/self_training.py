@@ -8,9 +8,8 @@ from typing import NamedTuple
 from allograph.core import cache
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.core.storage import digest
+from allograph.core.storage import digest, locate
 from allograph.corpus.clips import Clip, with_role
 from allograph.decoding.output import Output
 from allograph.inference.baseline import Baseline

@@ -8,9 +8,8 @@ import torch
 
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.plugin import TRAINING_HOOKS, SavedPlugin, plugin_key
-from allograph.core.storage import digest
+from allograph.core.storage import digest, locate
 from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
 from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes

@@ -20,8 +20,8 @@ from allograph.annotation.tiers import (
     with_examples,
 )
 from allograph.annotation.transcript import Segment, State
+from allograph.core.console import counted
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.loose_files import recording_of
 from allograph.corpus.layouts.media import Media, Recording

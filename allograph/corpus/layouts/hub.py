@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from allograph.core.console import progress, say, warn
+from allograph.core.console import counted, progress, say, warn
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.card import Request, card_path
 from allograph.corpus.layouts.dataset import EmbeddedAudio, Item, Opener, choose_columns, embedded_rows, parquet_rows
 from allograph.corpus.layouts.hub_errors import CONVERTED, plain_hub_errors

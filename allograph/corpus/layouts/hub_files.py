@@ -13,8 +13,7 @@ from typing import IO
 
 from allograph.core import cache
 from allograph.core.console import say
-from allograph.core.places import record_commit, recorded_commit
-from allograph.core.storage import digest, replacing, write_bytes
+from allograph.core.storage import digest, record_commit, recorded_commit, replacing, write_bytes
 from allograph.corpus.card import Card
 from allograph.corpus.layouts.hub_errors import plain_hub_errors
 from allograph.corpus.reading.files import AudioFolder, is_audio, walk

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from allograph.annotation.codes import why_not_speech
 from allograph.annotation.provenance import beside, read_provenance
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.labels import TextFile, read_text_file, read_transcript
 from allograph.corpus.reading.files import (

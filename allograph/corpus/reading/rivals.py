@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.corpus.rows import UNCORRECTED, Row
 from allograph.corpus.splitting.keys import sentence_key
 

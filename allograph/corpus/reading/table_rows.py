@@ -7,7 +7,7 @@ from contextlib import suppress
 import soundfile
 
 from allograph.annotation.codes import why_not_speech
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.corpus.card import Request
 from allograph.corpus.reading import cells
 from allograph.corpus.reading.columns import TIME_ROLES, NoManifestError, heading_key

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from allograph.audio.matching import KnownAudio
-from allograph.core.console import progress
+from allograph.core.console import counted, progress
 from allograph.core.parallel import map_in_threads
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 from allograph.corpus.extraction import Audio, Extractor
 from allograph.corpus.rows import Row

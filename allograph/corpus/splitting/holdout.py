@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from allograph.core.console import counted
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.keys import seeded_keys, sentence_key, speaker_key
 from allograph.corpus.splitting.split_names import is_own_name, split_named

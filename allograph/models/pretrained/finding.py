@@ -10,8 +10,7 @@ from typing import Any
 
 from allograph.core.console import say
 from allograph.core.errors import UserError
-from allograph.core.places import locate, record_commit, recorded_commit
-from allograph.core.storage import digest, file_digest, read_json
+from allograph.core.storage import digest, file_digest, locate, read_json, record_commit, recorded_commit
 from allograph.models.folder import is_probe
 from allograph.models.pretrained import omnilingual
 from allograph.settings.train import TrainSettings

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Notice, Paragraph, Table
 from allograph.reporting.wording import duration
 from allograph.settings.params import Params

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.reporting.blocks import Block, Heading, Paragraph, Table
 from allograph.reporting.wording import ABSENT, duration, number, span
 from allograph.scoring.summary import plugin_metrics

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from allograph.core.console import counted
 from allograph.core.storage import write_json, write_text
-from allograph.core.wording import counted
 from allograph.reporting.blocks import Block, Bullets, Heading, Paragraph, Table
 from allograph.reporting.writers import to_csv, write_markdown_report
 from allograph.scoring.summary import plugin_metrics

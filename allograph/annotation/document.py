@@ -60,6 +60,9 @@ class Document:
     version: str = ""
     """A digest of the file and its provenance as they were read."""
     is_own_save: bool = False
+    """It is what `files.change` wrote, so the next change need not keep it."""
+    approvals: dict[tuple[float, float, str], str] = field(default_factory=dict, repr=False)
+    """The texts that a person approved with a +, as they typed them. A transcript's segments show none."""
     _chosen: list[Tier] | None = field(default=None, repr=False)
 
     @property
@@ -85,8 +88,9 @@ class Document:
 
     def copy(self) -> "Document":
         tiers = [dataclasses.replace(tier, segments=list(tier.segments)) for tier in self.tiers]
-        fresh = {"properties": dict(self.properties), "provenance": self.provenance.copy(), "_chosen": None}
-        return dataclasses.replace(self, tiers=tiers, **fresh)  # type: ignore[arg-type]
+        copy = dataclasses.replace(self, tiers=tiers, provenance=self.provenance.copy(), _chosen=None)
+        copy.properties, copy.approvals = dict(self.properties), dict(self.approvals)
+        return copy
 
     def transcripts(self) -> list[Tier]:
         """The tiers that hold the speech, or are waiting for it. Raises AmbiguousTiers."""
@@ -99,11 +103,22 @@ class Document:
         """Take these tiers as the transcript, which gives their segments speakers."""
         self._chosen = list(tiers)
         for tier, speaker in zip(tiers, speakers_of(tiers, is_everywhere), strict=True):
-            segments = list(map(without_approval, tier.segments))
-            tier.speaker, tier.is_changed = speaker, tier.is_changed or segments != tier.segments
-            tier.segments = [
-                s._replace(tier=tier.name, speaker=s.speaker if self.has_cues else speaker) for s in segments
-            ]
+            tier.speaker = speaker
+            for number, typed in enumerate(tier.segments):
+                segment = without_approval(typed)
+                if segment is not typed:
+                    self.approvals[_key(segment)] = typed.text
+                own = segment.speaker if self.has_cues else speaker
+                tier.segments[number] = segment._replace(tier=tier.name, speaker=own)
+
+    def as_typed(self) -> "Document":
+        """A copy in which the approved segments have their + again."""
+        copy = self.copy()
+        for tier in copy.own_tiers if self.approvals else ():
+            for number, segment in enumerate(tier.segments):
+                if segment.tier and segment.state == State.CHECKED and _key(segment) in self.approvals:
+                    tier.segments[number] = segment._replace(text=self.approvals[_key(segment)])
+        return copy
 
     def helpers(self, tier: Tier, kind: HelperKind | None = None) -> list[Tier]:
         """Our tiers about this one. One whose transcript was renamed is about any that it may depend on."""

@@ -110,9 +110,11 @@ def change(
     tiers: Sequence[str] = (),
     known: Document | None = None,
     new: Callable[[], Document] | None = None,
+    replaces: str | None = None,
 ) -> Document:
-    """Apply `edit` to the file as it is now, save it, and return it as saved. `new` makes a file that is missing.
+    """Apply `edit` to the file as it is now, save it, and return it as saved.
 
+    `new` makes the document where the file is missing, or is still at the version that it `replaces`.
     If another program saves the file meanwhile, `edit` is applied again to that. `known` is the file as it was last
     read or saved, which spares reading it. The version on disk is kept, unless `known` shows that it is our own.
     """
@@ -125,12 +127,12 @@ def change(
             if known and known.version == version:
                 document = known.copy()
             else:
-                document = new() if new and not target.exists() else read(path, tiers)
+                document = new() if new and (version == replaces or not target.exists()) else read(path, tiers)
             before = _content(document)
-            # This also turns each + that approves a draft into provenance.
             with suppress(AmbiguousTiers):
                 document.transcripts()
             edit(document)
+            document = document.as_typed()
             document.provenance.mark(document.own_tiers)
             is_rewritten = (
                 not target.exists() or _content(document) != before or any(t.is_changed for t in document.tiers)
@@ -153,7 +155,7 @@ def create(path: Path, audio: Path, segments: Sequence[Segment] = (), like: Docu
 
 
 def approve(path: Path) -> Document | None:
-    """Record that a person has checked all of a file, but for the segments that they marked as unsure."""
+    """Record that a person has checked all of a file, but for what they marked as unsure, and take out each +."""
     if path.suffix.lower() not in FORMATS:
         write_bytes(beside(path), Provenance(approved=True).to_bytes())
         return None
@@ -161,8 +163,10 @@ def approve(path: Path) -> Document | None:
     def edit(document: Document) -> None:
         document.provenance.is_vouched_for = True
         for tier in document.own_tiers:
+            tier.is_changed = bool(document.approvals) and any(segment.tier for segment in tier.segments)
             waiting = (State.DRAFT, State.EDITED, State.ALIGNED)
             tier.segments = [s._replace(state=State.CHECKED) if s.state in waiting else s for s in tier.segments]
+        document.approvals = {}
 
     return change(path, edit)
 
@@ -260,11 +264,13 @@ def _has_seen(document: Document, provenance: Provenance) -> bool:
 
 
 def _inferred(document: Document) -> Provenance:
-    """What a draft that was sent on without its provenance still shows of it."""
+    """What a draft that was sent on without its provenance still shows of it.
+
+    That does not tell what a person has approved, so none of it is drafted again.
+    """
     segments = [segment for tier in document.own_tiers for segment in tier.segments if segment.text.strip()]
     if document.has_cues:
         drafts = stamped_cues(segments, subtitles.is_signed(document))
-        # A corrected cue may fit its stamp by chance, so none of these is drafted again.
         return Provenance([Entry(*cue[:3]) for cue in drafts], [Mark(*cue[:3], State.EDITED) for cue in drafts])
     helpers = {tier.helper: tier for tier in document.tiers if tier.helper and tier.helper[0] == "words"}
     if not helpers and document.author == AUTHOR:
@@ -284,7 +290,7 @@ def _inferred(document: Document) -> Provenance:
 
         for sentence, words in itertools.groupby((word for word in helper.segments if word.text.strip()), sentence_of):
             entries.append(Entry(sentence.start, sentence.end, " ".join(word.text for word in words), model, owner))
-    return Provenance(entries)
+    return Provenance(entries, [] if is_aligned else [Mark(*entry[:3], State.EDITED) for entry in entries])
 
 
 def _version(path: Path) -> str:

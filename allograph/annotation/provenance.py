@@ -246,15 +246,12 @@ class Judge:
         texts = dict.fromkeys((self._bare(segment.text), self._bare(_BRACKETED.sub(" ", segment.text))))
         for known in (self._marked, self._drafts):
             nearby = known.overlapping(segment, _NEARBY_SECONDS)
-            if sources := next(
-                filter(None, (self._sources(segment, text, nearby, neighbours) for text in texts)), None
-            ):
+            found = (self._sources(segment, text, nearby, neighbours) for text in texts)
+            if sources := next(filter(None, found), None):
                 states = {source.state for source in sources}
-                if states != {State.DRAFT}:
-                    return states.pop() if len(states) == 1 else State.EDITED
-                whole, own = _squashed("".join(source.text for source in sources)), _squashed(segment.text)
-                is_part = len(_squashed(self._bare(whole))) > len(_squashed(self._bare(own)))
-                return State.DRAFT if own == whole or (is_part and own in whole) else State.EDITED
+                if states == {State.DRAFT}:
+                    return State.DRAFT if _is_untouched(segment, sources[0]) else State.EDITED
+                return states.pop() if len(states) == 1 else State.EDITED
         earlier = [draft for draft in self._earlier.overlapping(segment) if self._bare(draft.text) in texts]
         if not any(texts):
             return State.EDITED if self._drafts.overlapping(segment) else State.CHECKED
@@ -264,7 +261,8 @@ class Judge:
         heard = " ".join(word.word for word in segment.words)
         if heard and self._bare(heard) not in texts:
             return State.CHECKED
-        return State.DRAFT if _squashed(heard) == _squashed(segment.text) and not segment.realigned else State.EDITED
+        is_old_copy = heard and not segment.realigned and any(_is_untouched(segment, draft) for draft in earlier)
+        return State.DRAFT if is_old_copy else State.EDITED
 
     def _sources(
         self, segment: Segment, text: str, nearby: Sequence[Mark], neighbours: Sequence[Segment]
@@ -398,6 +396,10 @@ def stamped_cues(cues: Sequence[Segment], is_signed: bool) -> list[Segment]:
     ways = math.lgamma(len(cues) + 1) - math.lgamma(len(found) + 1) - math.lgamma(len(cues) - len(found) + 1)
     is_unlikely = ways + len(found) * math.log(0.01) < math.log(_LARGEST_CHANCE)
     return found if is_unlikely or (is_signed and len(cues) == 1) else []
+
+
+def _is_untouched(segment: Segment, draft: Mark) -> bool:
+    return same_times(segment, draft) and _squashed(segment.text) == _squashed(draft.text)
 
 
 def _stamp(text: str) -> tuple[int, int]:

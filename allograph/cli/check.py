@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--params", type=Path, help="take the `data` and `text` settings from this file (default: the defaults)"
     )
+    parser.add_argument(
+        "--tier", action="append", default=[], metavar="NAME", help="a tier that holds the transcript, such as 'tx@*'"
+    )
     parser.add_argument("--model", type=Path, help="rank the transcripts that this trained model doubts most")
     parser.add_argument("--json", action="store_true", help="print JSON, with every list in full")
     add_device_argument(parser)
@@ -47,8 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="allograph-") as temporary:
         # Only a model needs the clips' audio again.
         folder = Path(temporary) if arguments.model else None
-        corpus = gather(arguments.corpus, arguments.lang, params.data, folder, segments_of)
-        facts = _facts(corpus, params, _advice(corpus, arguments.corpus, arguments.lang))
+        corpus = gather(arguments.corpus, arguments.lang, params.data, folder, segments_of, arguments.tier)
+        facts = _facts(corpus, params, _advice(corpus, arguments.corpus, arguments.lang, arguments.tier))
         if folder:
             facts["suspects"] = _suspects(locate(arguments.model), corpus, folder)
     if arguments.json:
@@ -80,16 +83,21 @@ def _facts(corpus: Corpus, params: Params, advice: Advice | None) -> Facts:
     }
 
 
-def _advice(corpus: Corpus, paths: Sequence[Path], lang: str) -> Advice | None:
+def _advice(corpus: Corpus, paths: Sequence[Path], lang: str, tiers: Sequence[str]) -> Advice | None:
     train = sum(clip.seconds for clip in corpus.clips if clip.role == Role.TRAIN and clip.text)
     held_out = sum(clip.seconds for clip in corpus.clips if clip.role.held_out)
     if corpus.refusal or not train:
         return None
     found = recommend(
-        lang, paths[0].as_posix() if len(paths) == 1 else _CARD, Speech(train, held_out, len(corpus.clips))
+        lang,
+        paths[0].as_posix() if len(paths) == 1 and not tiers else _CARD,
+        Speech(train, held_out, len(corpus.clips)),
     )
     reason = found.reason
-    if len(paths) > 1:
+    if tiers:
+        card = {"sources": [path.absolute().as_posix() for path in paths], "tiers": list(tiers)}
+        reason += f" First save this line as {_CARD}: {json.dumps(card, ensure_ascii=False)}"
+    elif len(paths) > 1:
         reason += f" First list these paths under `sources` in {_CARD} (see docs/sources.md)."
     if any(clip.role == Role.UNLABELLED for clip in corpus.clips):
         reason += " Learning from the unlabelled audio will add to the time."
@@ -116,6 +124,7 @@ def _suspects(model: Path, corpus: Corpus, folder: Path) -> list[Suspect]:
                 score=round(found.score, 4),
                 text=clip.text,
                 reading=found.reading,
+                trained_on=found.trained_on,
             )
         )
     return ranked

@@ -29,6 +29,7 @@ class Suspect(TypedDict):
     score: float
     text: str
     reading: str
+    trained_on: bool
 
 
 class Advice(TypedDict):
@@ -152,11 +153,13 @@ def _shown(character: str) -> str:
 
 
 def _suspects(suspects: Sequence[Suspect]) -> Iterator[str]:
-    yield from ("", f"Transcripts most likely to be wrong, of {len(suspects):,} (--json ranks all)")
-    for suspect in suspects[:_SUSPECTS]:
-        yield f"  {suspect['score']:.2f}  {suspect['place']}"
-        yield f"        text   {suspect['text']}"
-        yield f"        model  {suspect['reading']}"
+    for trained_on, which in ((True, "the model trained on"), (False, "the model never heard")):
+        if own := [suspect for suspect in suspects if suspect["trained_on"] == trained_on]:
+            yield from ("", f"Transcripts most likely to be wrong, of {len(own):,} that {which} (--json ranks all)")
+        for suspect in own[:_SUSPECTS]:
+            yield f"  {suspect['score']:.2f}  {suspect['place']}"
+            yield f"        text   {suspect['text']}"
+            yield f"        model  {suspect['reading']}"
 
 
 def _time(minutes: int) -> str:

@@ -94,10 +94,11 @@ def gather(
     settings: DataSettings,
     folder: Path | None = None,
     align: Aligner | None = None,
+    tiers: Sequence[str] = (),
 ) -> Corpus:
     """Read, clean, split and sample a corpus as download would, and leave no trace but the audio in `folder`."""
     with temporary() as decoded:
-        return _gather(SplitRequest(path, lang, settings, Path()), decoded, folder, align)[0]
+        return _gather(SplitRequest(path, lang, settings, Path(), tiers), decoded, folder, align)[0]
 
 
 def download(path: Path, lang: str, settings: DataSettings, folder: Path, align: Aligner, repository: Path) -> Corpus:
@@ -168,6 +169,8 @@ def _gather(
     request: SplitRequest, decoded: Decoded, folder: Path | None, align: Aligner | None
 ) -> tuple[Corpus, Division]:
     sources, settings = sources_of(request.corpus, request.lang), request.settings
+    if request.tiers:
+        sources = [source.with_tiers(request.tiers) for source in sources]
     for source in sources:
         with naming(source):
             if source.card.align_with:

@@ -51,6 +51,9 @@ class Source:
             return str(self.place)
         return f'{self.place}, source "{self.name}"'
 
+    def with_tiers(self, tiers: Sequence[str]) -> "Source":
+        return replace(self, card=self.card.model_copy(update={"tiers": list(tiers)}))
+
     def budgets(self, settings: DataSettings) -> DataSettings:
         """A budget of the source's own, even `null`, replaces that split's in `data`."""
         splits = {key.partition("_")[0] for key in BUDGETS if key in self.card.model_fields_set}

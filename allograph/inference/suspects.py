@@ -21,13 +21,15 @@ from allograph.models.saved import SavedModel, open_model
 # Added to a text's length, so that one misread word of three letters does not outrank a wrong sentence.
 _FEW_UNITS = 8
 _WORST_LOSS = 10.0
+_FEWEST_TO_COMPARE = 5
 
 
 class Suspect(NamedTuple):
     id: str
     score: float
-    """Higher is worse. About 0 is as usual in this corpus."""
+    """Higher is worse. About 0 is as usual among the clips that the model trained on, or among the others."""
     reading: str
+    trained_on: bool
 
 
 class Signs(NamedTuple):
@@ -41,13 +43,19 @@ class Signs(NamedTuple):
 
 
 def suspects(model: Path, clips: Sequence[Clip], folder: Path) -> list[Suspect]:
-    """Every clip that has a text, worst first."""
+    """Every clip that has a text, worst first. A model reads what it trained on far better, so those stand apart."""
     saved = open_model(model, best_device())
     clips = [replace(clip, folder=folder) for clip in clips if clip.text.strip()]
     signs = over_clips(partial(signs_of, saved), clips, "Listening")
-    found = [
-        Suspect(clip.id, score, sign.reading) for clip, sign, score in zip(clips, signs, scores(signs), strict=True)
-    ]
+    seen, pooled = [saved.trained_on.covers(clip) for clip in clips], scores(signs)
+    found = []
+    for trained_on in (True, False):
+        numbers = [number for number, own in enumerate(seen) if own == trained_on]
+        is_enough = len(numbers) >= _FEWEST_TO_COMPARE
+        own = scores([signs[n] for n in numbers]) if is_enough else [pooled[n] for n in numbers]
+        found += [
+            Suspect(clips[n].id, score, signs[n].reading, trained_on) for n, score in zip(numbers, own, strict=True)
+        ]
     return sorted(found, key=lambda suspect: -suspect.score)
 
 

@@ -188,7 +188,7 @@ def test_an_export_still_tells_a_draft_from_a_correction(draft, tmp_path):
     )
     assert files.exported(document, ".txt") == b"Ana: the boat came\nwe ate fish\n"
     path = write(tmp_path / "out" / "a.TextGrid", files.exported(document, ".TextGrid", 9))
-    assert lines(path) == [("the boat came", "checked"), ("we ate fish", "draft")]
+    assert lines(path) == [("the boat came", "checked"), ("we ate fish", "edited")]
     assert textgrid.openTextgrid(str(path), False).maxTimestamp == 9
     assert b"<v Ana>the boat came" in files.exported(document, ".vtt")
 

@@ -17,7 +17,7 @@ def spoken(folder):
 def test_the_tiers_of_flex_need_no_question(tmp_path):
     write_scale(tmp_path / "story.wav")
     tiers = {"interlinear-text-title-es": [(0, 4, "Un cuento")]}
-    for speaker, second, text in (("A", 0, "ari"), ("B", 0.2, "mana")):
+    for speaker, second, text in (("A", 0, "ari"), ("B", 2, "mana")):
         contents = {"segnum-en": "1", "txt-qvi": text, "txt-qvi-fonipa": "aɾi", "gls-es": "sí", "lit-en": "so it is"}
         tiers |= {f"{speaker}_phrase-{name}": [(second, second + 1, value)] for name, value in contents.items()}
         tiers[f"{speaker}_word-txt-qvi"] = [(second, second + 1, text)]

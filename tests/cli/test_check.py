@@ -1,9 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from allograph.cli import main
-from tests.corpus.kit import manifest, write
+from allograph.corpus.clips import Clip
+from allograph.inference import suspects
+from tests.corpus.annotated import save
+from tests.corpus.kit import manifest, write, write_scale
 from tests.release.kept import unpack
 
 
@@ -98,3 +102,30 @@ def test_a_model_ranks_a_swapped_transcript_first(tmp_path, capsys):
         f"few.tsv, line 5\n        text   cccc cccc cccc cccc\n        model  {worst['reading']}\n"
         in capsys.readouterr().out
     )
+
+
+def test_clips_that_the_model_trained_on_are_ranked_among_themselves(tmp_path, monkeypatch):
+    distances = {f"seen {n}": 0.01 * (n % 3) for n in range(30)} | {"seen wrong": 0.2}
+    distances |= {f"held out {n}": 0.25 + 0.05 * n for n in range(8)}
+    model = SimpleNamespace(trained_on=SimpleNamespace(covers=lambda clip: clip.id.startswith("seen")))
+    monkeypatch.setattr(suspects, "open_model", lambda *_: model)
+    monkeypatch.setattr(suspects, "over_clips", lambda *_: [suspects.Signs("", d, d, 0) for d in distances.values()])
+    clips = [Clip(id=name, split="train", text="a", speaker=None, seconds=1, path="") for name in distances]
+    worst = suspects.suspects(tmp_path, clips, tmp_path)[0]
+    assert (worst.id, worst.trained_on) == ("seen wrong", True)
+
+
+def test_a_tier_is_chosen_with_a_flag(tmp_path, capsys):
+    write_scale(tmp_path / "story.wav")
+    save(
+        tmp_path / "story.eaf",
+        {name: [(n, n + 1, f"{name} {'abcdef'[n]}") for n in range(6)] for name in ("Kichwa", "Czech")},
+    )
+    with pytest.raises(SystemExit, match="--tier NAME"):
+        main(["check", str(tmp_path), "--lang", "qu"])
+    main(["check", str(tmp_path), "--lang", "qu", "--tier", "Kichwa", "--json"])
+    facts = json.loads(capsys.readouterr().out)
+    assert "Tiers read: Kichwa. Not read: Czech." in facts["notes"]
+    card = write(tmp_path / "card.yaml", facts["recommendation"]["reason"].partition("mine.yaml: ")[2])
+    main(["check", str(card), "--lang", "qu", "--json"])
+    assert json.loads(capsys.readouterr().out)["clips"] == facts["clips"] == 6

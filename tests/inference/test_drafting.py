@@ -160,6 +160,7 @@ def test_a_second_model_drafts_again_only_what_no_person_has_touched(spoken, dra
     assert [s.drafted_by for s in files.read(path).segments if s.text] == list("xxxyy")
     assert texts(take(audio.parent)) == sorted(["my own words", first[1]])
     assert [kept.read_bytes() for kept in (path.parent / files.PREVIOUS).glob("*.bak")] == [before]
+    assert f"+{first[1]}" in path.read_text()
     assert drafter("y", pytest.fail).draft(path, audio)[:3] == (3, 0, 0)
 
 
@@ -260,11 +261,11 @@ def test_moved_boundaries_a_named_speaker_and_a_translation_survive_a_new_draft(
     )
     document.to_file(str(path))
 
-    assert drafter("y").draft(path, audio).redrafted == 5
+    assert drafter("y").draft(path, audio)[:2] == (1, 4)
     found = tiers(path)
     assert [*found["tx@A"][0][:2], *found["tx@Rosa"][0][:2]] == pytest.approx([*new[0][:2], *new[1][:2]])
     assert found["ft@A"] == [(*old[-1][:2], "the end")]
-    assert {text[-1] for text in sentences(path)} == {"y"}
+    assert [text[-1] for text in sentences(path)] == list("xyyyy")
 
 
 def test_a_draft_of_the_last_release_is_drafted_again(drafter, tmp_path):
@@ -381,7 +382,7 @@ def test_align_times_the_words_of_corrections_again(spoken, drafter, tmp_path):
     assert main(["align", PROBE, str(path)]) == 0
     beside(path).unlink()
     after = files.read(path).segments
-    assert [(*s[:3], s.state) for s in after] == [(*s[:3], s.state) for s in before]
+    assert [(*s[:3], s.state == State.CHECKED) for s in after] == [(*s[:3], s is before[1]) for s in before]
     assert [word.word for word in after[1].words] == after[1].text.split()
     assert [word.start for word in after[1].words] == pytest.approx([spoken[1][1] + 0.7 * n for n in range(4)], abs=0.1)
 

@@ -36,6 +36,8 @@ class SplitRequest(NamedTuple):
     settings: DataSettings
     repository: Path
     """The folder that keeps the histories of splits."""
+    tiers: Sequence[str] = ()
+    """In place of those that the cards name."""
 
 
 @dataclass

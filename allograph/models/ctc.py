@@ -19,6 +19,8 @@ from allograph.models.interface import Batch, Inputs, SpeechModel, collate
 from allograph.models.plugins import PluginHead, Step, plugin_loss
 from allograph.settings.evaluate import EvaluateSettings
 
+HAS_CTC_KERNEL = ("cuda",)
+
 
 def frames_needed(labels: Sequence[int]) -> int:
     """One for each label, and a blank between two that are the same."""
@@ -128,8 +130,8 @@ class CtcOutputModel(SpeechModel):
 
     def ctc_loss(self, log_probs: Tensor, batch: Batch) -> Tensor:
         device = log_probs.device
-        if device.type != "cuda":
-            # Only CUDA has a CTC kernel. On the host, its varying lengths cause no XLA compilations.
+        if device.type not in HAS_CTC_KERNEL:
+            # On the host, its varying lengths cause no XLA compilations.
             if device.type == "xla":
                 import torch_xla
 

@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Container, Sequence
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from safetensors.torch import load, save
 from allograph.audio.prepared import waveform_digest
 from allograph.core import cache as disk_cache
 from allograph.core.console import say
+from allograph.core.import_closure import own_code_digest
+from allograph.core.parallel import SCHEDULER, map_on_workers
 from allograph.core.storage import digest, replacing
 from allograph.models.interface import Inputs, SpeechModel
 
@@ -37,6 +40,13 @@ def cached_inputs(model: SpeechModel, waveforms: Sequence[np.ndarray]) -> list[I
     return features.inputs([waveform_digest(waveform) for waveform in waveforms], waveforms)
 
 
+@cache
+def stage_script() -> str | None:
+    """A digest of the code in the repository's own train stage, with which its user may have patched anything."""
+    found = find_spec("stages") and find_spec("stages.train")
+    return own_code_digest(Path(found.origin), ["main", "start"]) if found and found.origin else None
+
+
 class FeatureCache:
     def __init__(self, model: SpeechModel, training_on: Container[str] | None = None) -> None:
         """`training_on` has the names of the features that a training needs.
@@ -47,8 +57,15 @@ class FeatureCache:
         self.folder = None
         if model.inputs_key:
             code = disk_cache.definitions_digest(model.inputs_code, _LIBRARIES)
-            self.folder = disk_cache.entry(KIND, digest(FORMAT, model.inputs_key, code))
+            self.folder = disk_cache.entry(KIND, digest(FORMAT, model.inputs_key, code, stage_script()))
+        on_cluster = training_on is not None and os.environ.get(SCHEDULER) and model.device.type == "cpu"
+        self._remote = model.remote_inputs() if on_cluster else None
         self._below = FeatureCache(model.below, training_on) if model.below else None
+
+    @property
+    def uses_cluster(self) -> bool:
+        """Whether `encode` shares its clips among a Dask cluster's workers, and so is best given many at once."""
+        return self._below.uses_cluster if self._below else self._remote is not None
 
     def inputs(self, names: Sequence[str], waveforms: Sequence[np.ndarray]) -> list[Inputs]:
         found = [self.lookup(name) for name in names]
@@ -78,7 +95,7 @@ class FeatureCache:
             # Inference may have met a clip first, as it does each one that gets a pseudo-label.
             known = [self.lookup(waveform_digest(waveform)) for waveform in waveforms]
             new = [waveform for waveform, stored in zip(waveforms, known, strict=True) if stored is None]
-            computed = iter(self.model.batch_inputs(new) if new else ())
+            computed = iter(self._compute(new) if new else ())
             made = [Inputs((stored or next(computed)).frames) for stored in known]
         else:
             made = self.model.batch_inputs(waveforms)
@@ -87,6 +104,9 @@ class FeatureCache:
                 if name:
                     self._write(_path(self.folder, name), inputs)
         return made
+
+    def _compute(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
+        return list(map_on_workers(self._remote, waveforms)) if self._remote else self.model.batch_inputs(waveforms)
 
     def _write(self, path: Path, inputs: Inputs) -> None:
         parts = {name: part.contiguous() for name, part in inputs._asdict().items() if part is not None}

@@ -1,7 +1,7 @@
 """What training, evaluation and transcription may ask of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,6 +110,10 @@ class SpeechModel(nn.Module, ABC):
     def batch_inputs(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
         """What `inputs` gives for each, but in a batch where that is faster on an accelerator."""
         return [self.inputs(waveform) for waveform in waveforms]
+
+    def remote_inputs(self) -> Callable[[np.ndarray], Inputs] | None:
+        """`inputs` as a small function that pickles, where it costs enough to be worth sending to another machine."""
+        return None
 
     @abstractmethod
     def labels(self, text: str) -> list[int]: ...

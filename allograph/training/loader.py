@@ -18,11 +18,9 @@ from allograph.audio.augmentation import CLEAN, Augmenter
 from allograph.audio.files import SAMPLE_RATE
 from allograph.audio.prepared import standardized, waveform_digest
 from allograph.core.console import warn
-from allograph.core.storage import digest
 from allograph.models.devices.hardware import map_on_cores
 from allograph.models.feature_cache import FeatureCache
 from allograph.models.interface import Batch, SpeechModel, collate
-from allograph.training.checkpoints import stage_script
 from allograph.training.sampler import Example, Pick, Sampler
 
 T = TypeVar("T")
@@ -30,7 +28,7 @@ T = TypeVar("T")
 MOST_WORKERS = 8
 # On a CPU, the features that the cache lacks are made for this many clips a core at a time.
 CLIPS_PER_CORE = 8
-CLIPS_AT_ONCE_OFF_CPU = 16
+CLIPS_AT_ONCE_OFF_CPU, CLIPS_AT_ONCE_ON_CLUSTER = 16, 512
 # Fixed shapes are counted in hundredths of a second, with room for the frames that a model adds after a clip.
 _TICK, _SPARE_TICKS, _LEAST_TICKS = 160, 16, 128
 
@@ -85,8 +83,7 @@ class Loader:
     ) -> None:
         """`device` is the one that trains."""
         self.model, self.augment, self.normalize, self.device = model, augment, normalize, device
-        # An edited stage script may change what the model hears.
-        self.suffix = f"-{digest(normalize, stage_script())[:8]}"
+        self.suffix = "-normalized" if normalize else "-raw"
         needed = {example.name + self.suffix for example in examples if model.inputs_key}
         self.features = FeatureCache(model, needed)
         local_processes = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
@@ -129,13 +126,14 @@ class Loader:
         return _Pending(picks, sum(len(row.labels) for row in rows), passes, shape)
 
     def _in_windows(self, updates: Iterable[_Pending]) -> Generator[Update, None, None]:
-        """Updates wait until enough of their clips lack features to keep every core busy encoding."""
+        """Updates are read a few at a time, so that encoding the clips that the cache lacks keeps every core busy."""
         window: list[_Pending] = []
         clips = 0
+        enough = CLIPS_AT_ONCE_ON_CLUSTER if self.features.uses_cluster else CLIPS_PER_CORE * torch.get_num_threads()
         for update in updates:
             window.append(update)
             clips += len([self._read(row) for row in update.rows])
-            if clips >= CLIPS_PER_CORE * torch.get_num_threads():
+            if clips >= enough:
                 yield from self._finished(window)
                 window, clips = [], 0
         yield from self._finished(window)
@@ -195,7 +193,9 @@ class Loader:
     def _encode(self, rows: Iterable[_Row]) -> None:
         missing = [row for row in rows if row.frames is None]
         size = 1 if self.model.device.type == "cpu" else CLIPS_AT_ONCE_OFF_CPU
-        if groups := [missing[at : at + size] for at in range(0, len(missing), size)]:
+        if self.features.uses_cluster:
+            self._fill(missing)
+        elif groups := [missing[at : at + size] for at in range(0, len(missing), size)]:
             deque(map_on_cores(self._fill, groups, self.model.device), 0)
 
     def _fill(self, rows: Sequence[_Row]) -> None:

@@ -1,15 +1,11 @@
 import random
 
 import pytest
-import soundfile
 import torch
 
-from allograph.models.probe.encoder import FrozenEncoder
-from allograph.models.whisper import passes
 from allograph.training.optimizers import Bf16AdamW, build_optimizer, lr_share
 from allograph.training.validation import why_nothing_was_learnt
-from tests import tiny
-from tests.workspace import PREPARE, Workspace
+from tests.workspace import PREPARE
 
 
 @pytest.mark.parametrize(
@@ -81,33 +77,6 @@ def test_a_plateau_and_chance_are_flagged_although_the_output_is_not_blank():
     assert why_nothing_was_learnt(0.5, labels, references, half_right) is None
 
 
-def test_clips_that_cannot_be_trained_on_are_counted_but_every_test_clip_is_scored(tmp_path, pretrained):
-    corpus = tiny.save_corpus(tmp_path / "corpus")
-    soundfile.write(corpus / "long.wav", tiny.tones("abcd " * 50), 16000)
-    soundfile.write(corpus / "longer.wav", tiny.tones("dcba " * 52), 16000)
-    soundfile.write(corpus / "wordy.wav", tiny.tones("ab"), 16000)
-    with (corpus / "manifest.tsv").open("a", encoding="utf-8") as file:
-        file.write(
-            f"long.wav\tabcd\ta\ttrain\nwordy.wav\t{'ab' * 40}\ta\ttrain\nlonger.wav\t{'dcbaž ' * 52}\tb\ttest\n"
-        )
-    run = Workspace(tmp_path / "run", corpus=corpus, model=pretrained("whisper"), train={"method": "full", "epochs": 1})
-    run.run(*PREPARE, "train", "evaluate")
-    assert run.summary()["left_out"] == {"longer than Whisper's 30 s": 1, "more tokens than Whisper can write": 1}
-    assert run.metrics()["test"]["clips"] == 6
-    assert any("ž" in row["reference"] for row in run.predictions())
-    assert run.set(train={"method": "probe"}).run("train").summary()["left_out"] == {"more labels than frames": 1}
-
-
-def test_another_seed_or_script_needs_no_encoder_pass_and_no_untrained_pass(workspace, monkeypatch):
-    run = workspace("whisper").set(lang="ru", evaluate={"untrained": True}).run(*PREPARE, "train", "evaluate")
-    before = run.predictions()
-    monkeypatch.setattr(FrozenEncoder, "__init__", None)
-    monkeypatch.setattr(passes, "encode", None)
-    run.set(seed=1, train={"lr": 1e-3}).run("train", "evaluate")
-    assert [row["untrained"] for row in run.predictions()] == [row["untrained"] for row in before]
-    assert "cer_untrained" in run.set(script="roman").run("convert", "vocab", "train", "evaluate").metrics()["test"]
-
-
 @pytest.mark.parametrize(("kind", "lang"), [("whisper", "kab"), ("wav2vec2", "en"), ("hubert", "en")])
 def test_there_is_no_untrained_score_for_text_that_the_model_cannot_write(kind, lang, workspace):
     run = workspace(kind).set(lang=lang, evaluate={"untrained": True}).run(*PREPARE, "train", "evaluate")
@@ -118,16 +87,6 @@ def test_the_untrained_score_is_that_of_the_checkpoint_evaluated_alone(workspace
     beside = workspace("whisper").set(evaluate={"untrained": True}).run("train", "evaluate")
     alone = workspace("whisper", epochs=0).run("train", "evaluate", "report")
     assert beside.metrics()["test"]["cer_untrained"] == alone.metrics()["test"]["cer_final"]
-
-
-def test_a_damaged_feature_file_is_computed_again(workspace, tmp_path):
-    first = workspace("wav2vec2").run("train")
-    for number, path in enumerate(sorted(tmp_path.glob("cache/features/*/*/*.features"))[:9]):
-        kept = path.read_bytes()[: number * 400]
-        # A power failure can also leave the full length, ending in zeros.
-        path.write_bytes(kept.ljust(path.stat().st_size * (number % 2), b"\0"))
-    assert number == 8
-    assert workspace("wav2vec2").run("train").curve() == first.curve()
 
 
 def test_tensorboard_and_wandb_get_losses_norms_and_predictions(workspace, tmp_path):

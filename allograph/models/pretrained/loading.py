@@ -169,8 +169,23 @@ def published_alphabet(pretrained: Pretrained, network: Any) -> Alphabet:
 def extract(extractor: Any, waveform: np.ndarray, least_samples: int) -> Tensor:
     """One clip through a wav2vec2 or w2v-BERT feature extractor, lengthened to give at least one frame."""
     waveform = np.pad(waveform, (0, max(0, least_samples - len(waveform))))
+    if hasattr(extractor, "mel_filters"):
+        return _filter_banks(extractor, waveform)
     features = extractor(waveform, sampling_rate=SAMPLE_RATE, return_attention_mask=True, return_tensors="pt")
     return features[extractor.model_input_names[0]][0, : int(features["attention_mask"].sum())]
+
+
+def _filter_banks(extractor: Any, waveform: np.ndarray) -> Tensor:
+    """w2v-BERT's features, for all frames at once. The stock loop over frames is too slow to feed a GPU."""
+    frames = torch.from_numpy(waveform).double().mul(2**15).unfold(0, len(extractor.window), SAMPLE_RATE // 100)
+    frames = frames - frames.mean(1, keepdim=True)
+    emphasised = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], 1)
+    spectrum = torch.fft.rfft(emphasised * torch.from_numpy(extractor.window), 2 * len(extractor.mel_filters) - 2)
+    power = spectrum.real.square() + spectrum.imag.square()
+    banks = (power @ torch.from_numpy(extractor.mel_filters).double()).clamp(min=torch.finfo().eps).log()
+    banks = (banks - banks.mean(0)) / (banks.var(0) + 1e-7).sqrt()
+    stacked = len(banks) // extractor.stride
+    return banks[: stacked * extractor.stride].reshape(stacked, -1).float()
 
 
 def receptive_field(config: Any) -> int:

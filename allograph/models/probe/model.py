@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
@@ -156,6 +156,9 @@ class Probe(CtcOutputModel):
 
     def batch_inputs(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
         return self.parts.encoder(self.device)(waveforms)
+
+    def remote_inputs(self) -> Callable[[np.ndarray], Inputs]:
+        return self.parts.remote_encoder()
 
     def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
         self.head.standardize_by(inputs)

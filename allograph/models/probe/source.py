@@ -1,14 +1,18 @@
 """The pretrained model behind a probe. Its parts take seconds to load, so each waits until it is needed."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from allograph.models.devices.hardware import has_bf16
 from allograph.models.families import family_of, implementation
+from allograph.models.interface import Inputs
 from allograph.models.pretrained.finding import Pretrained
 
 _loading = threading.Lock()
@@ -54,6 +58,13 @@ class PretrainedParts:
                 self._loaded["encoder"] = self.encoder_class(self.pretrained, self.frozen, device)
             return self._loaded["encoder"]
 
+    def remote_encoder(self) -> Callable[[np.ndarray], Inputs]:
+        """For a worker, which has another current folder, and loads the encoder once for all its clips."""
+        paths: dict[str, Any] = {
+            name: at.resolve() for name, at in vars(self.pretrained).items() if isinstance(at, Path)
+        }
+        return partial(_encode_on_worker, replace(self.pretrained, **paths), self.frozen)
+
     def remainder(self, lang: str, device: torch.device) -> Any:
         """What lies above the frozen layers in the published model, decoder included."""
         with _loading:
@@ -69,3 +80,14 @@ class PretrainedParts:
             self.encoder_class.save_whole(self.pretrained, folder)
         else:
             self.encoder_class.save(self.pretrained, layers, folder)
+
+
+@lru_cache(maxsize=1)
+def _workers_parts(pretrained: Pretrained, frozen: FrozenLayers) -> PretrainedParts:
+    return PretrainedParts(pretrained, frozen)
+
+
+def _encode_on_worker(pretrained: Pretrained, frozen: FrozenLayers, waveform: np.ndarray) -> Inputs:
+    # Dask gives each of a worker's threads a clip.
+    torch.set_num_threads(1)
+    return _workers_parts(pretrained, frozen).encoder(torch.device("cpu"))([waveform])[0]

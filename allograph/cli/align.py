@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from allograph.annotation.drafts import write_alignment
 from allograph.annotation.transcript import DOUBTFUL, Sentence, Unplaced, Word
 from allograph.audio.files import stream_audio
 from allograph.cli.recordings import (
@@ -25,7 +26,7 @@ from allograph.core.errors import UserError
 from allograph.core.wording import counted
 from allograph.corpus.layouts.labels import read_transcript
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
-from allograph.inference.drafting import realign, write_alignment
+from allograph.inference.drafting import realign
 from allograph.models.config import read_config
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 40

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allograph.annotation import files
+from allograph.annotation.drafts import Drafted, refuse_others
 from allograph.annotation.provenance import Finder
 from allograph.annotation.tiers import matching, with_examples
 from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
@@ -16,7 +17,6 @@ from allograph.core.console import counted, progress, say
 from allograph.core.errors import UserError
 from allograph.corpus.reading.files import files_ending
 from allograph.corpus.rows import storable
-from allograph.inference.drafting import Drafted, refuse_others
 from allograph.models.devices.device_choice import add_device_argument
 
 SUFFIXES = {"srt": ".srt", "vtt": ".vtt", "elan": ".eaf", "textgrid": ".TextGrid"}

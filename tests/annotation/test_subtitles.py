@@ -4,8 +4,8 @@ import pysubs2
 import pytest
 
 from allograph.annotation import files
+from allograph.annotation.drafts import write_alignment
 from allograph.annotation.transcript import Segment, Sentence, Word
-from allograph.inference.drafting import write_alignment
 from tests.annotation.kit import lines
 from tests.corpus.kit import write
 

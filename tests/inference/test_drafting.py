@@ -13,13 +13,14 @@ from rapidfuzz import fuzz, process
 from scipy.ndimage import maximum_filter1d
 
 from allograph.annotation import files
+from allograph.annotation.drafts import PASSED_OVER, write_alignment
 from allograph.annotation.provenance import beside
 from allograph.annotation.style import Habits
 from allograph.annotation.transcript import Segment, Sentence, State, Transcript, Unplaced, Word
 from allograph.audio.pauses import runs
 from allograph.cli import main
 from allograph.core.errors import UserError
-from allograph.inference.drafting import PASSED_OVER, Drafter, write_alignment
+from allograph.inference.drafting import Drafter
 from tests import tiny
 from tests.annotation.kit import interlinear, lines, retype, tiers
 from tests.corpus.annotated import save
@@ -274,6 +275,17 @@ def test_a_draft_of_the_last_release_is_drafted_again(drafter, tmp_path):
     assert drafter("y").draft(path).kept == 2
     assert lines(path)[:2] == before[:2]
     assert [(text[-1], state) for text, state in lines(path)[2:]] == [("y", "draft")] * 2
+
+
+def test_a_filled_copy_is_made_again_only_while_it_holds_no_correction(spoken, drafter, tmp_path):
+    source, copy = tmp_path / "field" / "story.eaf", tmp_path / "field" / "story.filled.eaf"
+    for name, count in (("x", 1), ("y", 2)):
+        save(source, {"tx": [(*span, "") for _, *span in spoken[:count]]})
+        drafter(name).fill(source, copy, "all")
+    assert [text[-1] for text in sentences(copy)] == list("yy")
+    retype(copy, sentences(copy)[0], "my own words")
+    drafter("z").fill(source, copy, "all")
+    assert [text[-1] for text in sentences(copy)] == list("sz")
 
 
 def test_overwrite_refuses_a_persons_own_file(spoken, tmp_path, capsys):

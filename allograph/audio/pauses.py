@@ -7,7 +7,7 @@ import numpy as np
 
 from allograph.audio.files import SAMPLE_RATE
 
-Piece = tuple[int, np.ndarray]
+AudioSegment = tuple[int, np.ndarray]
 """The index of its first sample in the recording, and its samples."""
 
 LONGEST_SECONDS = 30
@@ -30,8 +30,8 @@ _WORD_RANGE, _LEAST_RANGE = 35, 12
 _WORD_ABOVE_FLOOR = 6
 
 
-def utterances(blocks: Iterable[np.ndarray], whole_seconds: float = LONGEST_SECONDS) -> Iterator[Piece]:
-    """Audio of up to `whole_seconds` as it is; longer audio in pieces that never overlap and leave out only silence."""
+def utterances(blocks: Iterable[np.ndarray], whole_seconds: float = LONGEST_SECONDS) -> Iterator[AudioSegment]:
+    """Audio of up to `whole_seconds` as it is; longer audio in disjoint segments that leave out only silence."""
     blocks, opening = iter(blocks), []
     for block in blocks:
         opening.append(block)
@@ -43,7 +43,7 @@ def utterances(blocks: Iterable[np.ndarray], whole_seconds: float = LONGEST_SECO
         yield 0, np.concatenate(opening)
 
 
-def tiles(blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+def contiguous_segments(blocks: Iterable[np.ndarray]) -> Iterator[AudioSegment]:
     """All the audio with nothing left out, cut in its pauses."""
     for start, window in _windows(blocks):
         cuts = [cut * _FRAME for cut in _cuts(_decibels(window, _SMOOTHING))] if len(window) else []
@@ -82,7 +82,7 @@ def runs(flags: np.ndarray) -> np.ndarray:
     return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
-def _windows(blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+def _windows(blocks: Iterable[np.ndarray]) -> Iterator[AudioSegment]:
     """All the audio, cut at the quietest moment of each stretch."""
     most = LONGEST_SECONDS * SAMPLE_RATE
     start, held = 0, np.zeros(0, np.float32)

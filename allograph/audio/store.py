@@ -68,7 +68,7 @@ def standardized(waveform: np.ndarray) -> np.ndarray:
 
 def read_pcm(path: Path, offset: int, length: int, expected_digest: str) -> np.ndarray:
     pcm = np.empty(length, "<i2")
-    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+    with suppress(FileNotFoundError), path.open("rb") as file:
         file.seek(offset)
         if file.readinto(pcm.data) == pcm.nbytes and pcm_digest(_flip_sign_bit(pcm)) == expected_digest:
             return pcm

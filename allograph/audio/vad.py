@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.pauses import Piece, runs
+from allograph.audio.pauses import AudioSegment, runs
 
 Span = tuple[int, int]
 """In samples."""
@@ -31,8 +31,8 @@ SHORT_UTTERANCE, LONG_UTTERANCE = 1.0, 15.0
 MARGIN = 0.25
 
 
-def spoken_utterances(blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
-    """Pieces that never overlap. Music, noise and silence between them are left out."""
+def spoken_utterances(blocks: Iterable[np.ndarray]) -> Iterator[AudioSegment]:
+    """Segments that never overlap. Music, noise and silence between them are left out."""
     start, held = 0, np.zeros(0, np.float32)
     for block in blocks:
         held = np.concatenate([held, block]) if len(held) else block

@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from allograph.core.console import say
 from allograph.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -86,13 +87,15 @@ def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) ->
     with dask_client(address, SCHEDULER) as client:
         from distributed import KilledWorker
 
+        if not client.nthreads():
+            say("The scheduler has no workers yet. The work waits for them.")
         ahead = max(_TASKS_WAITING_ON_DASK, 2 * sum(client.nthreads().values()))
         try:
             yield from _in_order(client.get_executor(pure=False), function, items, ahead)
-        except (CancelledError, KilledWorker):
+        except (CancelledError, KilledWorker, ModuleNotFoundError):
             raise UserError(
-                f"The cluster at {address} lost its scheduler or its workers. They need this Python environment, with "
-                "allograph in it. Once they are back, the same command goes on."
+                f"The cluster at {address} could not do the work. Its scheduler and workers must be running, in this "
+                "Python environment with allograph in it. Then the same command goes on."
             ) from None
 
 

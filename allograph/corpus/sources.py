@@ -1,8 +1,8 @@
-"""The sources that a `corpus` setting stands for. Only cards are opened."""
+"""The sources that a `corpus` setting stands for, and the files that they point to. Only cards are opened."""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,6 +78,46 @@ def read_sources(corpus: Path | Sequence[Path], lang: str) -> tuple[list[Source]
     if any(source.card.transcripts and source.card.role != "unlabelled" for source in sources):
         sources = [source if source.card.transcripts else _as_unlabelled(source) for source in sources]
     return _named(sources), reader.files
+
+
+@dataclass(frozen=True)
+class Inputs:
+    cards: list[Path]
+    corpora: list[Path]
+    """The sources' folders and files, which may be absent. A manifest may name audio outside them."""
+    models: list[Path]
+    """Those of `align_with`."""
+    frozen: Path | None
+    public: bool
+    """Every source is the demo or on the Hub."""
+
+
+def corpus_inputs(corpus: str | Path, lang: str, settings: DataSettings) -> Inputs:
+    sources, cards = read_sources(Path(corpus), lang)
+    local = [source for source in sources if not source.is_remote and source.card.layout != "demo"]
+    corpora = [path for source in local for path in _paths_of(source)]
+    models = [Path(source.card.align_with) for source in sources if source.card.align_with]
+    frozen = locate(settings.frozen) if settings.frozen else None
+    return Inputs(
+        cards=list(dict.fromkeys(cards)),
+        corpora=list(dict.fromkeys(corpora)),
+        models=list(dict.fromkeys(models)),
+        frozen=frozen if frozen and frozen.is_file() else None,
+        public=not local,
+    )
+
+
+def _paths_of(source: Source) -> Iterator[Path]:
+    card = source.card
+    root = source.path if source.is_folder else source.path.parent
+    if card.splits and not card.hub:
+        for names in card.splits.values():
+            for name in [names] if (root / names).exists() else names.split("+"):
+                yield card_path(root, name.strip(), source.lang)
+    else:
+        yield source.path
+    if card.audio_folder:
+        yield card_path(root, card.audio_folder, source.lang)
 
 
 class _CardReader:

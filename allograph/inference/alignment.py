@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from allograph.annotation.transcript import Sentence, Unplaced, Word
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.pauses import FRAME_SECONDS, quiet_frames, runs, stands_out, tiles
+from allograph.audio.pauses import FRAME_SECONDS, contiguous_segments, quiet_frames, runs, stands_out
 from allograph.audio.vad import LONG_PAUSE
 from allograph.core.console import progress
 from allograph.decoding.alphabet import Alphabet
@@ -66,7 +66,9 @@ def emissions_of(saved: SavedModel, blocks: Iterable[np.ndarray], units: Sequenc
     def work(batch: Sequence[Utterance], outputs: Sequence[Output]) -> Iterable[tuple[np.ndarray, float]]:
         return zip(_scores(saved, batch, outputs, units), (output.frame_seconds for output in outputs), strict=True)
 
-    heard = Engine.of(saved).map(work, (Utterance(samples, lang, start) for start, samples in tiles(blocks)))
+    heard = Engine.of(saved).map(
+        work, (Utterance(samples, lang, start) for start, samples in contiguous_segments(blocks))
+    )
     for (samples, _, start, *_), (found, step) in progress(heard, "Listening", unit="utterance"):
         seconds = (start + len(samples)) / SAMPLE_RATE
         scores.append(_fitted(found, max(1, round(seconds / step) - frames), stands_out(samples)))

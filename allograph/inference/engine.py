@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.pauses import Piece, utterances
+from allograph.audio.pauses import AudioSegment, utterances
 from allograph.audio.store import standardized
 from allograph.core.cache import Memo
 from allograph.core.console import progress
@@ -93,7 +93,10 @@ class Engine:
         return [output for _, output in self.map(lambda _, outputs: outputs, stream)]
 
     def map_clips(
-        self, work: Work[R], clips: Sequence[Clip], cut: Callable[[list[np.ndarray]], Iterable[Piece]] | None = None
+        self,
+        work: Work[R],
+        clips: Sequence[Clip],
+        cut: Callable[[list[np.ndarray]], Iterable[AudioSegment]] | None = None,
     ) -> list[list[R]]:
         """The results of each clip's utterances. Without `cut`, only a clip too long for the model is cut."""
         cut = cut or partial(utterances, whole_seconds=self.model.max_seconds)

@@ -10,7 +10,7 @@ import numpy as np
 from allograph.annotation.transcript import Segment, Word
 from allograph.audio import vad
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.pauses import Piece, quiet_frames, runs, stands_out, utterances
+from allograph.audio.pauses import AudioSegment, quiet_frames, runs, stands_out, utterances
 from allograph.inference.word_times import Span
 
 Segmentation = Literal["loudness", "speech"]
@@ -87,7 +87,7 @@ def excerpts(blocks: Iterator[np.ndarray], spans: Iterable[Span]) -> Iterator[np
         yield held[: last - first]
 
 
-def pieces(blocks: Iterable[np.ndarray], segmentation: Segmentation) -> Iterator[Piece]:
+def pieces(blocks: Iterable[np.ndarray], segmentation: Segmentation) -> Iterator[AudioSegment]:
     if segmentation == "loudness":
         yield from utterances(blocks)
         return

@@ -9,7 +9,7 @@ import numpy as np
 
 from allograph.annotation.transcript import Segment, Transcript, Word
 from allograph.audio.files import SAMPLE_RATE, stream_audio
-from allograph.audio.pauses import Piece, quiet_frames
+from allograph.audio.pauses import AudioSegment, quiet_frames
 from allograph.core.console import progress
 from allograph.corpus.clips import Clip
 from allograph.decoding.output import Output
@@ -86,7 +86,7 @@ class Transcriber:
             recording.segments += (segment._replace(speaker=speaker) for segment in segments)
         yield from map(self._transcript, waiting)
 
-    def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+    def cut(self, blocks: Iterable[np.ndarray]) -> Iterator[AudioSegment]:
         return pieces(blocks, self.segmentation)
 
     def segments(
@@ -107,7 +107,7 @@ class Transcriber:
         return Transcript(recording.loudness.seconds, recording.segments, passed_over)
 
 
-def timed_words(piece: Piece, found: Sequence[Evidence], calibration: Mapping[str, float]) -> list[Word]:
+def timed_words(piece: AudioSegment, found: Sequence[Evidence], calibration: Mapping[str, float]) -> list[Word]:
     """The words that were written for this piece, timed from the start of its recording."""
     if not found:
         return []

@@ -21,8 +21,7 @@ from allograph.core.places import locate
 from allograph.core.plugin import activate
 from allograph.core.stages import FINGERPRINTS, STAGES, Paths, Stage
 from allograph.core.storage import digest, file_digest, plain, read_json, write_json
-from allograph.corpus.inputs import corpus_inputs
-from allograph.corpus.sources import sources_of
+from allograph.corpus.sources import corpus_inputs, sources_of
 from allograph.project.contents import (
     MOST_RECORDINGS_HASHED,
     Contents,

@@ -12,7 +12,7 @@ from allograph.core.errors import UserError
 from allograph.core.plugin import Plugin
 from allograph.core.stages import STAGES, Paths
 from allograph.core.storage import read_yaml
-from allograph.corpus.inputs import corpus_inputs
+from allograph.corpus.sources import corpus_inputs
 from allograph.project.fingerprints import named_paths
 from allograph.project.git import git, keep_out_of_git
 from allograph.settings.params import Params

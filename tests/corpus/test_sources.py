@@ -8,7 +8,7 @@ import pytest
 from allograph.core.errors import UserError
 from allograph.core.storage import write_json
 from allograph.corpus.gather import gather, gather_for_scoring
-from allograph.corpus.inputs import corpus_inputs
+from allograph.corpus.sources import corpus_inputs
 from allograph.corpus.summary import read_summary
 from allograph.settings.data import DataSettings
 from tests.corpus.kit import CARDS, take, texts, write

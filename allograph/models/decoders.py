@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import ByLanguage, Decoder, Respelt
@@ -10,6 +11,9 @@ from allograph.models.config import DecoderChoice, ModelConfig, Spelling
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
 from allograph.settings.evaluate import EvaluateSettings
+
+if TYPE_CHECKING:
+    from allograph.models.whisper.model import TunedWhisper
 
 LANGUAGE_MODEL = "lm.json"
 WHISPER_SECONDS = 30
@@ -34,7 +38,12 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
     from allograph.models.whisper.joint import JointDecoder
 
     return JointDecoder(
-        lambda: model.remainder().whisper, search, spelling, spelling.segment, choice.ctc_weight, choice.forbidden
+        cache(lambda: _whisper_of(model, config)),
+        search,
+        spelling,
+        spelling.segment,
+        choice.ctc_weight,
+        choice.forbidden,
     )
 
 
@@ -52,10 +61,17 @@ def published_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderCh
 
     @cache
     def decoder() -> Decoder:
-        published = model.remainder().whisper if isinstance(model, Probe) else model
+        published = _whisper_of(model, config) if isinstance(model, Probe) else model
         return published.robust_decoder(published_settings(config, choice, EvaluateSettings()), choice.forbidden)
 
     return Respelt(lambda outputs: decoder()(outputs), published_spelling(config, choice))
+
+
+def _whisper_of(probe: Probe, config: ModelConfig) -> "TunedWhisper":
+    """The rest of the published model, free to write every sign of the training text."""
+    whisper: TunedWhisper = probe.remainder().whisper
+    whisper.allow_signs(set("".join(config.units)))
+    return whisper
 
 
 def published_settings(config: ModelConfig, choice: DecoderChoice, asked: EvaluateSettings) -> EvaluateSettings:

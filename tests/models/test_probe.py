@@ -1,11 +1,16 @@
 """A probe's parts give what the stock encoder gives, and its cheap augmentations keep a clip trainable."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from allograph.models.config import DecoderChoice
 from allograph.models.ctc import frames_needed
+from allograph.models.decoders import build_decoder
 from allograph.models.int8 import Int8Linear, quantize
 from allograph.models.interface import collate
 from allograph.models.masking import length_mask
@@ -13,8 +18,10 @@ from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.regularizers import disagreement, masked, stretched
 from allograph.models.probe.source import FrozenLayers, PretrainedParts
 from allograph.models.recipe import Task, resolve_recipe
+from allograph.models.saved import open_model
 from allograph.settings.train import TrainSettings
 from tests import tiny
+from tests.inference.recordings import PROBE
 
 CPU = torch.device("cpu")
 CLIPS = [tiny.tones("abba cede dd"), tiny.tones("ab"), tiny.tones("ba")]
@@ -132,3 +139,15 @@ def test_layers_are_tuned_where_the_decoder_cannot_help(width, task, train, expe
     monkeypatch.setattr(type(found), "read_config", lambda _: config)
     recipe = resolve_recipe(TrainSettings(**train), found, "fp32", task)
     assert (recipe.tuned_layers, recipe.int8) == expected
+
+
+def test_a_probes_decoder_may_write_the_signs_of_its_training_text(pretrained, monkeypatch):
+    saved = open_model(Path(PROBE), CPU)
+    remainder = parts(pretrained("whisper"), 1).remainder("en", CPU)
+    monkeypatch.setattr(saved.model, "remainder", lambda: remainder)
+    whisper = remainder.whisper
+    colon, equals = (whisper.tokenizer.convert_tokens_to_ids(sign) for sign in ":=")
+    whisper.network.generation_config.suppress_tokens = [colon, equals]
+    config = replace(saved.config, units=(*saved.config.units, ":"))
+    build_decoder(saved.model, config, DecoderChoice("attention"), None)([])
+    assert whisper.network.generation_config.suppress_tokens == [equals]

@@ -1,6 +1,5 @@
 """Whisper, fine-tuned as a sequence-to-sequence model."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -138,11 +137,16 @@ class TunedWhisper(FineTunedModel):
 
     def use_texts(self, texts: Mapping[str, Sequence[str]]) -> None:
         """Whisper never writes some symbols, such as the colon, which an orthography may use as letters."""
-        words = {word for some in texts.values() for text in some for word in text.split()}
-        signs = {sign for sign in set("".join(words)) if unicodedata.category(sign)[0] not in "LM"}
-        used = set(self.labels(" ".join(word for word in words if not signs.isdisjoint(word))))
-        rules = self.network.generation_config
-        rules.suppress_tokens = [token for token in rules.suppress_tokens or [] if token not in used]
+        self.allow_signs({character for some in texts.values() for text in some for character in text})
+
+    def allow_signs(self, characters: set[str]) -> None:
+        """Stop suppressing the tokens that consist of these characters."""
+        rules, end = self.network.generation_config, self.network.config.eos_token_id
+        rules.suppress_tokens = [
+            token
+            for token in rules.suppress_tokens or []
+            if token >= end or not characters.issuperset(self.tokenizer.decode([token]).strip())
+        ]
 
     def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
         self._guard_for(labels)

@@ -17,7 +17,7 @@ from allograph.bundle import bundle_root
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.stages import FINGERPRINTS, IN_GIT, STAGES, dvc_yaml
-from allograph.core.storage import write_bytes, write_json, write_text, yaml_text
+from allograph.core.storage import editable_yaml, write_bytes, write_json, write_text, yaml_text
 from allograph.project.git import commit, git, gitignore, ignore_locally
 from allograph.project.protection import refuse_namesakes
 from allograph.settings.params import default_params
@@ -115,7 +115,11 @@ def create_repository(folder: Path) -> None:
         if name == ".gitignore":
             lines = " Our rules are in .git/info/exclude, for this clone alone. Copy them into it for other clones."
         warn(f"Your own {name} is kept.{lines}")
-    commit(folder, "Start an allograph research repository", [*ours, *make_safe(folder)])
+    make_safe(folder)
+    if not os.path.lexists(folder / "dvc.lock"):
+        lock_outputs(folder)
+        ours.append("dvc.lock")
+    commit(folder, "Start an allograph research repository", ours)
 
 
 def reproduce(folder: Path, output: int | None = None) -> bool:
@@ -133,21 +137,23 @@ def commit_run(folder: Path, message: str) -> None:
     commit(folder, message, [name for name in names if (folder / name).exists()])
 
 
-def make_safe(folder: Path) -> list[str]:
-    """Set up what git does not carry, and return the new files that are for git."""
+def make_safe(folder: Path) -> None:
+    """Set up what git does not carry."""
     if not os.path.lexists(folder / "recordings"):
         (folder / "recordings").mkdir()
     if not _holds(folder / ".gitignore", gitignore().encode()):
         ignore_locally(folder, [rule for rule in gitignore().splitlines() if rule and not rule.startswith("#")])
-    if os.path.lexists(folder / "dvc.lock"):
-        return []
-    # `dvc exp run` warns of every output that dvc.lock lacks, but not of one that only its cache lacks.
-    locked = {
-        name: {"cmd": stage.command, "outs": [{"path": path, "hash": "md5", "md5": "0" * 32} for path in stage.writes]}
-        for name, stage in STAGES.items()
-    }
-    write_text(folder / "dvc.lock", yaml_text({"schema": "2.0", "stages": locked}))
-    return ["dvc.lock"]
+
+
+def lock_outputs(folder: Path) -> None:
+    """`dvc exp run` warns of every output that dvc.lock lacks, but not of one that only its cache lacks."""
+    file = folder / "dvc.lock"
+    lock = editable_yaml(file.read_bytes() if file.is_file() else "schema: '2.0'", str(file))
+    for name, stage in STAGES.items():
+        outputs = lock.setdefault("stages", {}).setdefault(name, {"cmd": stage.command}).setdefault("outs", [])
+        known = {*IN_GIT, *(output["path"] for output in outputs)}
+        outputs += [{"path": path, "hash": "md5", "md5": "0" * 32} for path in stage.writes if path not in known]
+    write_text(file, yaml_text(lock))
 
 
 def write_record(folder: Path, files: Mapping[str, bytes], kept: Mapping[str, str] | None = None) -> None:

@@ -12,7 +12,14 @@ from allograph.core.migrations import FIRST_RELEASE_DEFAULTS, is_earlier_declara
 from allograph.core.stages import LOCAL_STATE
 from allograph.core.storage import editable_yaml, read_json, write_bytes, yaml_text
 from allograph.project.git import git, local_rules, media_rules
-from allograph.project.repository import RECORD, make_safe, recorded_digest, repository_files, write_record
+from allograph.project.repository import (
+    RECORD,
+    lock_outputs,
+    make_safe,
+    recorded_digest,
+    repository_files,
+    write_record,
+)
 from allograph.settings.params import completed_params
 
 # The first release kept no record of what it wrote.
@@ -64,13 +71,15 @@ def upgrade_repository(folder: Path) -> bool:
             _show_difference(name, present, new)
     if (version := folder / "allograph.version").is_file():
         version.unlink()
+    lock_outputs(folder)
 
     in_git = bool(git(folder, "rev-parse", "--git-dir", check=False))
     if in_git:
+        make_safe(folder)
         if (rules := local_rules(folder)).is_file():
             write_bytes(rules, _without_old_rules(rules.read_bytes()))
         # A temporary or queued experiment sees only the files that git knows of.
-        ours += [version.name, *make_safe(folder)]
+        ours += [version.name, "dvc.lock"]
         git(folder, "update-index", "--add", "--remove", "--", *ours)
     write_record(folder, files, kept)
     if in_git:

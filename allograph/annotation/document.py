@@ -285,7 +285,7 @@ class Document:
         ]
         kept = Timeline(word for word, _ in staying)
         in_doubt = Timeline(word for word, segment in staying if segment.state != State.CHECKED)
-        doubted = {word for (_, _, word), _ in before}
+        doubted = {word for (word, _, _), _ in before}
         for helper in self.helpers(tier):
             is_doubts = helper.name.startswith("doubts")
             items = [

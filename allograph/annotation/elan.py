@@ -22,6 +22,7 @@ from xml.etree.ElementTree import (
     iterparse,
     tostring,
 )
+from xml.sax.saxutils import escape, quoteattr
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse as defused_iterparse
@@ -36,6 +37,9 @@ MAX_XML_DEPTH = 32
 
 _TIME_SUBDIVISION = "Time_Subdivision"
 _ENDS = ("TIME_SLOT_REF1", "TIME_SLOT_REF2")
+_DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>'
+_CLOSING = r"</ALIGNABLE_ANNOTATION>\s*</ANNOTATION>"
+_MOST_QUICK_EDITS = 30
 _COUNTER = "lastUsedAnnotationId"
 # XML has no way to hold these. Surrogates stand for the bytes of a file name that is not UTF-8.
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -88,6 +92,52 @@ def relinked(document: Document, path: Path) -> bytes:
 
 def write(document: Document) -> bytes:
     return _Writer(document).written()
+
+
+def retexted(stored: Document, document: Document) -> bytes | None:
+    """The `stored` file with the document's few new texts and properties, and without the doubts that it has lost.
+
+    This spares parsing and writing hours of words at every pause in typing. It is None if anything else has changed.
+    """
+    layouts = [[each.author, *((t.name, t.participant, t.parent) for t in each.tiers)] for each in (stored, document)]
+    if layouts[0] != layouts[1] or not stored.source.startswith(_DECLARATION):
+        return None
+    edits = []
+    for old, new in zip(stored.tiers, document.tiers, strict=True):
+        if not new.is_changed:
+            continue
+        was = {segment.id: segment for segment in old.segments}
+        for segment in new.segments:
+            before = was.pop(segment.id, None)
+            if before is None or before[:2] != segment[:2] or new.constraint or _NOT_XML.search(segment.text):
+                return None
+            if before.text != segment.text:
+                edits.append((_pattern(before), f">{escape(segment.text)}</ANNOTATION_VALUE>"))
+        is_of_doubts = new.helper and new.helper[0] == "doubts" and all(t.parent != new.name for t in stored.tiers)
+        if was and not is_of_doubts:
+            return None
+        edits += [(rf"(?P<old><ANNOTATION>\s*{_pattern(gone, '')}\s*{_CLOSING}\s*)", "") for gone in was.values()]
+    for name, value in document.properties.items() - stored.properties.items():
+        opening = f"<PROPERTY NAME={quoteattr(name)}>"
+        pattern = (
+            f"(?P<old>{re.escape(opening)}[^<]*</PROPERTY>)" if name in stored.properties else "(?P<old>)</HEADER>"
+        )
+        edits.append((pattern, f"{opening}{escape(value)}</PROPERTY>"))
+    if len(edits) > _MOST_QUICK_EDITS:
+        return None
+    source = stored.source
+    for pattern, text in edits:
+        if len(found := list(re.finditer(pattern.encode(), source))) != 1:
+            return None
+        source = b"".join([source[: found[0].start("old")], text.encode(), source[found[0].end("old") :]])
+    return source
+
+
+def _pattern(segment: Segment, group: str = "P<old>") -> str:
+    """A timed annotation with no other attributes, up to the end of its text."""
+    value = f">{re.escape(escape(segment.text))}</ANNOTATION_VALUE>" + ("" if segment.text else "| ?/>")
+    opening = rf'<ALIGNABLE_ANNOTATION ANNOTATION_ID="{re.escape(segment.id)}"(?:\s+TIME_SLOT_REF[12]="\w+")+>'
+    return rf"{opening}\s*<ANNOTATION_VALUE(?{group or ':'}{value})"
 
 
 def parse_xml(source: bytes, path: Path, program: str) -> Element:
@@ -249,7 +299,7 @@ class _Writer:
                 times[slot] = time = self._tree.times.get(name, time)
         self._order[:] = sorted(times, key=times.__getitem__)
         indent(self._root, "\t")
-        return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(self._root, "unicode").encode() + b"\n"
+        return b"\n".join([_DECLARATION, tostring(self._root, "unicode").encode(), b""])
 
     def _write_header(self) -> None:
         header = self._section("HEADER")

@@ -129,6 +129,7 @@ def change(
             else:
                 document = new() if new and (version == replaces or not target.exists()) else read(path, tiers)
             before = _content(document)
+            stored = document.as_typed() if path.suffix.lower() == ".eaf" and target.exists() else None
             with suppress(AmbiguousTiers):
                 document.transcripts()
             edit(document)
@@ -137,7 +138,7 @@ def change(
             is_rewritten = (
                 not target.exists() or _content(document) != before or any(t.is_changed for t in document.tiers)
             )
-            if saved := _save(document, target, version, is_rewritten):
+            if saved := _save(document, stored, target, version, is_rewritten):
                 return saved
     raise Conflict(f"{path} keeps changing. Close it in other programs, and try again.")
 
@@ -304,8 +305,10 @@ def _content(document: Document) -> object:
     return [(tier.name, tier.participant) for tier in document.tiers], dict(document.properties), document.author
 
 
-def _save(document: Document, target: Path, version: str, is_rewritten: bool) -> Document | None:
-    """None if the file is no longer at `version`."""
+def _save(
+    document: Document, stored: Document | None, target: Path, version: str, is_rewritten: bool
+) -> Document | None:
+    """None if the file is no longer at `version`. `stored` is an ELAN file as it was before the change."""
     path, provenance = document.path, document.provenance
     record = provenance.to_bytes() if provenance != Provenance() or beside(path).exists() else None
     earlier = beside(path).read_bytes() if beside(path).is_file() else None
@@ -318,11 +321,12 @@ def _save(document: Document, target: Path, version: str, is_rewritten: bool) ->
         return document
     if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise UserError(f"{path} is read-only, so it was left as it is. Allow writing to it, or work on a copy.")
-    content = _writer(path)(document)
+    retexted = elan.retexted(stored, document) if stored else None
+    content = retexted or _writer(path)(document)
     before = target.read_bytes() if target.exists() else None
     temporary = _synced_beside(target, content)
     try:
-        saved = _format(path).read(temporary, None)
+        saved = _as_read(document, content) if retexted else _format(path).read(temporary, None)
         _check_written(document, saved)
         if _version(path) != version:
             return None
@@ -348,6 +352,15 @@ def _save(document: Document, target: Path, version: str, is_rewritten: bool) ->
     hashes = (hashlib.sha256(part).digest() if part is not None else b"none" for part in (content, record))
     saved.version = hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
     return _reviewed(saved, provenance if record is not None else None)
+
+
+def _as_read(document: Document, source: bytes) -> Document:
+    """What parsing `source` would give, for a document in which no annotation is new."""
+    tiers = []
+    for tier in document.tiers:
+        segments = tier.segments if tier.helper else [Segment(*each[:3], id=each.id) for each in tier.segments]
+        tiers.append(dataclasses.replace(tier, segments=segments, speaker=None, is_changed=False))
+    return Document(tiers, document.links, author=document.author, properties=document.properties, source=source)
 
 
 def _check_written(wanted: Document, saved: Document) -> None:

@@ -4,9 +4,9 @@ import pympi
 import pytest
 from praatio import textgrid
 
-from allograph.annotation import files
+from allograph.annotation import elan, files
 from allograph.annotation.document import Conflict, merged, split
-from allograph.annotation.transcript import Segment, State
+from allograph.annotation.transcript import Segment, State, Word
 from allograph.core.errors import UserError
 from tests.annotation.kit import interlinear, lines, record, retype, tiers
 from tests.corpus.annotated import elan_document, save
@@ -207,3 +207,29 @@ def test_a_file_on_another_drive_keeps_its_absolute_link(tmp_path, monkeypatch):
         patch.setattr(os.path, "relpath", no_way)
         document = files.create(tmp_path / "a.eaf", tmp_path / "a.wav")
     assert document.links[0].urls == [(tmp_path / "a.wav").resolve().as_uri()]
+
+
+def test_new_text_alone_is_saved_without_parsing_and_reads_back_the_same(tmp_path, monkeypatch):
+    def write_drafts(document):
+        drafts = [
+            Segment.of(n, n + 1, [Word(word, n, n + 0.5, 0.2)]) for n, word in enumerate(["bote", "fis", "kimsa"])
+        ]
+        document.provenance.note([], document.replace([], drafts), are_cut=True)
+        document.put_doubts(document.transcripts()[0], [Segment(1, 1.5, "fis"), Segment(2, 2.5, "kimsa")])
+
+    path = tmp_path / "story.eaf"
+    known = files.change(path, write_drafts, new=lambda: files.blank(path, tmp_path / "story.wav"))
+    for number, text in enumerate(["<ñ> & \\1", "", "ari"]):
+
+        def edit(document, text=text, number=number):
+            old = document.segments[1]
+            document.replace([old], [old._replace(text=text, state=State.CHECKED)])
+            document.properties["count"] = str(number)
+
+        with monkeypatch.context() as patch:
+            patch.delattr(elan, "_Tree")
+            known = files.change(path, edit, known=known)
+        again = files.read(path)
+        assert (known.segments, known.tiers, known.version) == (again.segments, again.tiers, again.version)
+        assert (again.segments[1].text, again.properties["count"]) == (text, str(number))
+    assert [doubt.text for doubt in again.doubts] == ["kimsa"]

@@ -21,9 +21,8 @@ from allograph.cli.recordings import (
     find_inputs,
     json_line,
 )
-from allograph.core.console import say, warn
+from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 from allograph.corpus.layouts.labels import read_transcript
 from allograph.corpus.reading.files import AUDIO_SUFFIXES
 from allograph.inference.drafting import realign

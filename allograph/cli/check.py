@@ -11,8 +11,8 @@ from typing import cast
 
 from allograph.cli.check_page import Advice, Facts, Suspect, page
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.roles import Role
+from allograph.core.storage import locate
 from allograph.corpus.account import describe, totals
 from allograph.corpus.gather import Corpus, gather
 from allograph.corpus.inventory import describe_text

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
-from allograph.core.wording import counted
+from allograph.core.console import counted
 from allograph.corpus.account import describe
 from allograph.corpus.inventory import Inventory
 from allograph.corpus.rows import Row

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
 from allograph.audio.store import SHARDS
-from allograph.core.console import say, warn
+from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.core.storage import write_json, write_jsonl
-from allograph.core.wording import counted
+from allograph.core.storage import locate, write_json, write_jsonl
 from allograph.corpus.account import describe, source_refusal, summarise, why_dropped
 from allograph.corpus.clips import MANIFEST, Clip, write_clips
 from allograph.corpus.decoded import Decoded, remembered, temporary

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from allograph.core.errors import UserError
-from allograph.core.places import locate
+from allograph.core.storage import locate
 from allograph.corpus.card import BUDGETS, Card, card_path, is_card, read_card
 from allograph.settings.data import DataSettings
 from allograph.settings.section import checked

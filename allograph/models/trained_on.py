@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from allograph.audio.store import standardized, waveform_digest
-from allograph.core.console import warn
+from allograph.core.console import counted, warn
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json, write_json
-from allograph.core.wording import counted
 from allograph.corpus.clips import Clip
 
 TRAINED_ON = "trained-on.json"

@@ -17,10 +17,9 @@ from allograph.bundle import bundle_root
 from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.import_closure import PACKAGE, closure
-from allograph.core.places import locate
 from allograph.core.plugin import activate
 from allograph.core.stages import FINGERPRINTS, STAGES, Paths, Stage
-from allograph.core.storage import digest, file_digest, plain, read_json, write_json
+from allograph.core.storage import digest, file_digest, locate, plain, read_json, write_json
 from allograph.corpus.sources import corpus_inputs, sources_of
 from allograph.project.contents import (
     MOST_RECORDINGS_HASHED,

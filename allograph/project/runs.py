@@ -12,6 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from allograph.core.console import warn
 from allograph.core.errors import UserError
+from allograph.core.migrations import REMOVED_SETTINGS
 from allograph.core.stages import FINGERPRINTS
 from allograph.core.storage import digest
 from allograph.project.fingerprints import changed_in_git
@@ -35,10 +36,10 @@ def read_run(snapshot: Snapshot) -> RecordedRun:
     metrics = _parse_metrics(stored_metrics, snapshot.place(METRICS))
     counts = parse_counts(stored_counts, snapshot.place(COUNTS))
     resolved = counts.resolved or {key: metrics[key] for key in ["method"] if key in metrics}
-    lock = Lock(snapshot)
+    lock, settings = Lock(snapshot), flattened(snapshot.yaml("params.yaml"))
     return RecordedRun(
         name=snapshot.name,
-        settings=flattened(snapshot.yaml("params.yaml")),
+        settings={key: value for key, value in settings.items() if key not in REMOVED_SETTINGS},
         resolved={f"train.{key}": value for key, value in resolved.items()},
         metrics=metrics,
         counts=counts.splits,

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.core.console import counted
 from allograph.core.errors import UserError
-from allograph.core.places import locate
-from allograph.core.wording import counted
+from allograph.core.storage import locate
 from allograph.corpus.extraction import Extractor
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.holdout import LEFT_OUT, SHARED_SENTENCE, assign_fold, assign_splits

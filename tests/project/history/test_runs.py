@@ -64,3 +64,8 @@ def test_runs_and_compare_name_the_plugin_with_its_settings_and_metrics(command)
     compared = command("compare", "HEAD", "idea").replace("\\", "")
     assert "The plugin of idea is `idea.py`, with `weight: 0.3`." in compared
     assert "| tone_er | – | 0.250 |" in compared
+
+
+def test_a_setting_that_is_gone_is_no_difference(command):
+    edit("params.yaml", "train:", "evaluate: {lm_order: 6}\ntrain:")
+    assert "lm_order" not in command("runs", "main", "workspace") + command("compare", "main")

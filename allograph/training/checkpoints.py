@@ -20,6 +20,9 @@ from allograph.models.log import Validated
 
 KIND = "checkpoints"
 _STATE = "state.pt"
+_FINISHED = "finished.txt"
+# Two runs of two phases each.
+FINISHED_KEPT = 4
 _NOT_DECIDING = ("gradient_checkpointing", "save_steps", "trackers", "track_transcripts", "lm_text", "accumulation")
 
 Weights = dict[str, torch.Tensor]
@@ -141,8 +144,12 @@ def _weights_file(step: int | str) -> str:
 
 
 @contextmanager
-def checkpoints_of(name: str, owner: bool) -> Iterator[Checkpoints]:
-    """The checkpoints of one run, removed when the block ends well. `owner` is the one process that writes."""
+def checkpoints_of(name: str, owner: bool, lm_text: str = "") -> Iterator[Checkpoints]:
+    """The checkpoints of one phase. `owner` is the one process that writes, and `lm_text` a digest of that text.
+
+    The weights of the last few finished phases stay, so that another text for the language model trains nothing.
+    Any other repeat trains again, since whoever forces one wants to see that it gives the same.
+    """
     root = cache.cache_root() / KIND
     if not owner:
         yield Checkpoints(root / name)
@@ -155,9 +162,16 @@ def checkpoints_of(name: str, owner: bool) -> Iterator[Checkpoints]:
         say("The same training is running elsewhere. Waiting for it to end.")
         lock.acquire()
     try:
+        finished = root / name / _FINISHED
+        if finished.is_file() and finished.read_text(encoding="utf-8") == lm_text:
+            cache.remove(root / name)
         folder = cache.entry(KIND, name)
         cache.remove_idle(KIND)
         yield Checkpoints(folder)
-        cache.remove(folder)
+        finished.write_text(lm_text, encoding="utf-8")
+        # Another run may be removing some of these.
+        with suppress(FileNotFoundError):
+            for old in sorted(root.glob(f"*/{_FINISHED}"), key=os.path.getmtime)[:-FINISHED_KEPT]:
+                cache.remove(old.parent)
     finally:
         lock.release()

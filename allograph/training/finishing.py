@@ -1,6 +1,5 @@
 """Make trained weights into a model that is ready to transcribe: its decoders, and its confidence."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -9,6 +8,7 @@ from allograph.core.console import say
 from allograph.core.roles import Role
 from allograph.corpus.clips import Clip, with_role
 from allograph.decoding.beam_search import BeamSearch
+from allograph.decoding.lm_building import BONUS, WEIGHT
 from allograph.decoding.output import Decoder, Output
 from allograph.inference.baseline import Baseline, published_choice
 from allograph.inference.confidence import calibrate
@@ -22,9 +22,9 @@ from allograph.training.validation import validation_clips
 
 # More clips would cost time and memory, and would seldom change the choice.
 MOST_CLIPS = 100
-# The first of each is the default, and wins ties.
-LM_WEIGHTS = (0.6, 0.4, 0.8, 0.2)
-LM_BONUSES = (0.75, 0.25, 1.25)
+# The language model's weight, and the bonus for each unit that offsets it. The first wins ties. A finer grid only
+# fits the noise of a small valid split.
+LM_WEIGHTS = ((WEIGHT, BONUS), (1.1, 1.6), (0.6, 0.9), (0.3, 0.4))
 # CTC's weight beside the decoder, where the decoder alone is the better of the two, and where it is the worse.
 CTC_WEIGHTS_BESIDE_BETTER = (0.3, 0.15)
 CTC_WEIGHTS_BESIDE_WORSE = (0.4,)
@@ -130,8 +130,8 @@ def choose_decoder(
         name="lm" if search else "attention" if model.alphabet is None else "greedy",
         valid_cer={},
         reason="There was no validation text to choose on.",
-        lm_weight=LM_WEIGHTS[0],
-        lm_bonus=LM_BONUSES[0],
+        lm_weight=WEIGHT,
+        lm_bonus=BONUS,
     )
     if not any(references):
         return Chosen(base, [], [], [])
@@ -146,8 +146,7 @@ def choose_decoder(
 
     tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:
-        grid = itertools.product(LM_WEIGHTS, LM_BONUSES)
-        tried.append(lm := best(replace(base, lm_weight=weight, lm_bonus=bonus) for weight, bonus in grid))
+        tried.append(lm := best(replace(base, lm_weight=weight, lm_bonus=bonus) for weight, bonus in LM_WEIGHTS))
         if whisper_knows:
             published = published_choice("attention", [clip.native for clip in training])
             tried.append(attention := attempt(published))

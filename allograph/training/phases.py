@@ -58,6 +58,8 @@ class Training:
     """Names all that has been done to the weights so far."""
     public: bool = False
     """Whether anyone can get the corpus."""
+    lm_text: str = ""
+    """A digest of the language model's further text."""
     curve: list[dict[str, Any]] = field(default_factory=list)
     steps: int = 0
     epochs: float = 0.0
@@ -111,7 +113,7 @@ class Training:
             _digest(f"{example.name} {example.clip.lang} {example.repeats} {example.text}" for example in examples),
             _digest(f"{clip.digest} {clip.lang} {clip.reference}" for clip in self.valid),
         )
-        checkpoints = self.kept.enter_context(checkpoints_of(self.key, processes.is_main))
+        checkpoints = self.kept.enter_context(checkpoints_of(self.key, processes.is_main, self.lm_text))
         validate = Validator(self.engine(model), validation_clips(self.valid, self.lang), processes)
         stepper = Stepper(model, recipe, self.seed + self.steps, processes)
         trackers = Trackers(stepper.accelerator, f"{self.lang}-{recipe.method}-{self.key[:8]}", settings, self.public)

@@ -15,7 +15,7 @@ from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.core.storage import write_text
+from allograph.core.storage import file_digest, write_text
 from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
@@ -87,9 +87,9 @@ def train(
     valid = [clip for clip in with_role(clips, Role.VALID) if not saved.trained_on.covers(clip.digest, clip)]
 
     with ExitStack() as kept:
-        normalize = config.normalize_audio
+        normalize, lm_text = config.normalize_audio, file_digest(extra.path) if extra else ""
         training = Training(
-            clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public
+            clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public, lm_text
         )
         saved, examples = train_network(training, start, saved, examples, log)
 

@@ -87,7 +87,26 @@ def test_kills_and_signals_at_any_moment_end_with_the_same_weights(workspace, tm
         # At a new best the weights are written once.
         assert saved_files(tmp_path) == ["state.pt", *sorted({"weights-6.pt", f"weights-{step + 1}.pt"})]
     assert_same_result(run.run("train"), unbroken)
-    assert not list(tmp_path.glob("cache/checkpoints/*/*"))
+    assert len(saved_files(tmp_path)) == 2
+
+
+def test_another_text_for_the_language_model_trains_nothing_but_a_repeat_trains_again(workspace, tmp_path, monkeypatch):
+    first = workspace("whisper", method="probe", epochs=2, tuned_layers=1, tuned_epochs=1).run("train")
+    weights, before = first.weights(), (first.paths.model / "lm.json").read_bytes()
+    (tmp_path / "more.txt").write_text("bad cab dace bead\n")
+    before_step(monkeypatch, 0, lambda: pytest.fail("It trained."))
+    first.set(train={"lm_text": tmp_path / "more.txt"}).run("train")
+    assert all(torch.equal(weight, weights[name]) for name, weight in first.weights().items())
+    assert (first.paths.model / "lm.json").read_bytes() != before
+    with pytest.raises(pytest.fail.Exception, match="It trained"):
+        first.run("train")
+
+
+def test_only_the_last_few_finished_phases_keep_their_weights(tmp_path):
+    for number in range(checkpoints.FINISHED_KEPT + 2):
+        with checkpoints.checkpoints_of(f"phase{number}", owner=True):
+            pass
+    assert len(list(tmp_path.glob("cache/checkpoints/*/finished.txt"))) == checkpoints.FINISHED_KEPT
 
 
 def test_a_large_model_is_saved_by_time_and_keeps_its_best_weights_between_saves(workspace, monkeypatch, tmp_path):

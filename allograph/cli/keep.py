@@ -3,7 +3,6 @@
 import argparse
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,7 +12,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.stages import Paths
 from allograph.models.config import read_config
-from allograph.models.folder import model_files
+from allograph.models.folder import copy_model
 from allograph.settings.params import override
 
 KEPT = Path("models")
@@ -36,24 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     with FileLock(cache_root() / "keep.lock"):
         if os.path.lexists(target):
             raise UserError(f"{target} exists already, and is left as it is. Choose another name.")
-        _copy(arguments.model, target)
+        copy_model(arguments.model, target)
     setting = shlex.quote(override("train.start_from", target.as_posix()))
     say(f"Kept {arguments.model} as {target}. To train on from it:\n\n  dvc exp run -S {setting}")
     return 0
-
-
-def _copy(model: Path, target: Path) -> None:
-    """The copy appears whole or not at all. What a killed run left of one goes with the next."""
-    scratch = KEPT / ".keeping"
-    shutil.rmtree(scratch, ignore_errors=True)
-    try:
-        scratch.mkdir()
-        # Its language model holds the corpus's words, and not every repository ignores this folder.
-        (scratch / ".gitignore").write_bytes(b"*\n")
-        for name in model_files(model):
-            (scratch / name).parent.mkdir(exist_ok=True)
-            # DVC's own copy may be read-only, or a link into its cache.
-            shutil.copyfile(model / name, scratch / name)
-        scratch.rename(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

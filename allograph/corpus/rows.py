@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from allograph.core.errors import UserError
 from allograph.core.wording import counted
 
 MALFORMED = "malformed row"
@@ -13,6 +14,10 @@ COMMAND = "command in wav.scp"
 UNCORRECTED = "uncorrected draft"
 
 _HOW_TO_APPROVE = "put + at its start or end, or run `allograph approve FILE` for a whole file"
+
+
+class NoTranscripts(UserError):
+    """A folder holds nothing that could be a transcript."""
 
 
 class AudioStore(Protocol):

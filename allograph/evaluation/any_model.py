@@ -1,6 +1,7 @@
 """Transcribe a corpus with a saved or a published model, as `allograph transcribe` would."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from allograph.annotation.transcript import Transcript
@@ -12,12 +13,13 @@ from allograph.inference.baseline import published_choice
 from allograph.inference.engine import over_clips
 from allograph.inference.transcriber import Transcriber
 from allograph.models.config import CONFIG, ModelConfig, Spelling
-from allograph.models.decoders import in_hanzi_variant, published_settings
+from allograph.models.decoders import final_decoder, in_hanzi_variant, published_settings
 from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
 from allograph.models.pretrained.finding import find_pretrained
-from allograph.models.saved import SavedModel, open_model, open_published
+from allograph.models.saved import SavedModel, open_model, open_published, save_model
 from allograph.settings.evaluate import EvaluateSettings
+from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
 
 
@@ -29,6 +31,22 @@ def transcribe_clips(name: str, lang: str, clips: Sequence[Clip]) -> list[Transc
     # A project's features are worth finding again, but no cache is started in any other folder.
     transcriber = Transcriber(saved, cache=cache_root().is_dir())
     return over_clips(transcriber.clips, clips, f"Transcribing with {name}")
+
+
+def save_published(params: Params, folder: Path) -> bool:
+    """Save the published model so that it drafts as it is, and return whether it can write the language at all."""
+    lang = params.lang
+    pretrained = find_pretrained(params.model, params.train, lang=lang)
+    family = family_of(pretrained.read_config(), pretrained.name)
+    if not family.can_write(pretrained, lang, []):
+        return False
+    model = open_published(pretrained, lang, params.train, best_device())
+    config = ModelConfig(
+        lang, "native", "none", pretrained.name, langs=(lang,), text=params.text, segmentation="speech"
+    )
+    config = replace(config, decoder=None if model.alphabet else published_choice("attention", []))
+    save_model(SavedModel(config, model, final_decoder(model, config, None)), folder)
+    return True
 
 
 def _published(name: str, lang: str, clips: Sequence[Clip]) -> SavedModel:

@@ -76,3 +76,20 @@ def writing_model(folder: Path) -> Iterator[Path]:
             shutil.move(scratch / name, folder / name)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def copy_model(model: Path, target: Path) -> None:
+    """The copy appears whole or not at all. What a killed run left of one goes with the next."""
+    scratch = target.parent / ".keeping"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir(parents=True)
+        # Its language model holds the corpus's words, and not every repository ignores this folder.
+        (scratch / ".gitignore").write_bytes(b"*\n")
+        for name in model_files(model):
+            (scratch / name).parent.mkdir(exist_ok=True)
+            # DVC's own copy may be read-only, or a link into its cache.
+            shutil.copyfile(model / name, scratch / name)
+        scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

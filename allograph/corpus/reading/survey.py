@@ -14,7 +14,7 @@ from allograph.corpus.reading.files import is_audio, without_audio_suffix, witho
 from allograph.corpus.reading.homes import Homes, find_homes
 from allograph.corpus.reading.rivals import ELSEWHERE, Contender, settle_rivals
 from allograph.corpus.reading.tree import Tree, key_of, may_be_data
-from allograph.corpus.rows import Listing, Row, as_reason, draft_notes
+from allograph.corpus.rows import Listing, NoTranscripts, Row, as_reason, draft_notes
 
 # What is told by a file's name alone comes after every list and annotation file, however deep those lie.
 _LAST = 1_000
@@ -211,12 +211,12 @@ class _Survey:
         if any(is_audio(name) for names in self._tree.folders.values() for name in names):
             left = [file for file in self._tree.unread() if not is_audio(file.name)]
             examples = "".join(f"\n  {name}: {reason}." for name, reason in left[:5])
-            return UserError(
+            return NoTranscripts(
                 f"{self._root} holds audio, but no transcripts that allograph recognises. Add a manifest.tsv with the "
                 "columns `path` and `text`, or a .txt beside each recording. For audio alone, write a card with "
                 f"`transcripts: false`. See docs/corpora.md.{' Not read:' if left else ''}{examples}"
             )
-        return UserError(
+        return NoTranscripts(
             f"{self._root} holds no corpus that allograph recognises. Unpack any archive; see docs/corpora.md."
         )
 

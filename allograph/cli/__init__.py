@@ -13,6 +13,7 @@ from allograph.settings.run import collect_less_garbage
 COMMANDS = {
     "init": "create a research repository, or upgrade one",
     "check": "describe a corpus and its problems before any training",
+    "update": "learn from the corrections in a folder of recordings, and draft the rest again",
     "freeze": "pin the valid and test clips, so that new material only joins train",
     "transcribe": "transcribe recordings with a trained model",
     "align": "find when each word of a known text is spoken",

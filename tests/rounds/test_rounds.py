@@ -62,7 +62,7 @@ def folder(tmp_path):
 @pytest.fixture
 def run(capsys, pretrained):
     def run(root, *flags, status=0, first=False):
-        settings = [f"model={pretrained('whisper')}", "train.epochs=12", "train.precision=fp32"] if first else []
+        settings = [f"model={pretrained('whisper')}", "train.epochs=6", "train.precision=fp32"] if first else []
         flags = [*flags, *(["--lang", "qu"] if first else []), *(word for each in settings for word in ("-S", each))]
         assert main(["update", str(root), "--json", *flags]) == status
         return json.loads(capsys.readouterr().out)
@@ -102,7 +102,7 @@ def test_a_round_is_a_commit_of_an_ordinary_repository_and_needs_no_git_identity
     assert git(repository, "grep", "-l", "-e", said[0].text, "-e", "story.wav", "--", ":!docs", check=False) == ""
     monkeypatch.chdir(repository)
     main(["runs"])
-    assert "round-1.jsonl" in capsys.readouterr().out
+    assert git(repository, "log", "-1", "--format=%h") in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -306,6 +306,17 @@ def activate(plugin: Plugin | None) -> None:
     _active, _trusted = plugin, None
 
 
+@contextmanager
+def without_plugin() -> Iterator[None]:
+    """For a helper model, which the user's hooks were not written for."""
+    global _active
+    before, _active = _active, None
+    try:
+        yield
+    finally:
+        _active = before
+
+
 def is_trusted() -> bool:
     return _trusting.get() or os.environ.get(TRUST) == "1"
 

@@ -17,7 +17,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from allograph.audio.prepared import waveform_digest
+from allograph.audio.store import waveform_digest
 from allograph.core import cache as disk_cache
 from allograph.core.console import say
 from allograph.core.import_closure import own_code_digest

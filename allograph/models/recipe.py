@@ -135,6 +135,11 @@ class Recipe:
     student: bool = False
     """Whether this is a phase on a teacher's transcripts."""
 
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether every step runs the whole network, and not only what lies above cached features."""
+        return self.method in ("full", "lora")
+
     def total_steps(self, steps_per_epoch: int) -> int:
         return self.settings.steps or self.epochs * steps_per_epoch
 
@@ -274,7 +279,7 @@ def _check(recipe: Recipe, pretrained: Pretrained) -> None:
         )
     if recipe.int8 and not (recipe.task.on_cpu and recipe.precision == "fp32"):
         raise UserError("train.int8 needs a CPU and fp32. Use -S train.precision=fp32, or -S train.int8=auto.")
-    for name in _PROBE_ONLY if method in ("full", "lora") else ():
+    for name in _PROBE_ONLY if recipe.fine_tunes else ():
         if getattr(recipe, name):
             raise UserError(f"train.{name} is for train.method: probe. Use -S train.{name}=auto.")
     if settings.vocabulary == "extend" and not has_ctc_head(config):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from allograph.audio.store import standardized, waveform_digest
 from allograph.core.console import counted, warn
@@ -26,8 +25,7 @@ class TrainedOn:
     float_digests: set[str] = field(default_factory=set)
     """Those of an ancestor whose record has format 1, which hashed the float samples that it was given."""
 
-    def add(self, *given: Any) -> None:
-        clip: Clip = given[-1]
+    def add(self, clip: Clip) -> None:
         self.digests.add(clip.digest)
         if clip.recording:
             self.stretches.setdefault(clip.recording, set()).add(_stretch(clip))
@@ -38,8 +36,7 @@ class TrainedOn:
         for recording, stretches in other.stretches.items():
             self.stretches.setdefault(recording, set()).update(stretches)
 
-    def covers(self, *given: Any) -> bool:
-        clip: Clip = given[-1]
+    def covers(self, clip: Clip) -> bool:
         start, end = _stretch(clip)
         least = min(LEAST_OVERLAP_SECONDS, (end - start) / 2)
         known: Iterable[tuple[float, float]] = self.stretches.get(clip.recording or "", ())

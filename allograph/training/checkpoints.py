@@ -5,7 +5,6 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -14,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from allograph.core import cache
 from allograph.core.console import say, warn
-from allograph.core.import_closure import own_code_digest
 from allograph.core.storage import digest, replacing
+from allograph.models.feature_cache import stage_script
 from allograph.models.log import Validated
 
 KIND = "checkpoints"
@@ -75,12 +74,6 @@ def fingerprint(*parts: Any) -> str:
     """A name for a run's data and settings, and for the code that trains on them."""
     code = cache.code_digest("allograph.training.phases", "allograph.training.start")
     return digest(parts, code, stage_script())
-
-
-def stage_script() -> str | None:
-    """A digest of the repository's own train stage, which its user may have edited."""
-    found = find_spec("stages") and find_spec("stages.train")
-    return own_code_digest(Path(found.origin), ["main"]) if found and found.origin else None
 
 
 def deciding(settings: Mapping[str, Any]) -> dict[str, Any]:

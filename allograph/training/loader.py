@@ -16,7 +16,7 @@ from torch import Tensor
 
 from allograph.audio.augmentation import CLEAN, Augmenter
 from allograph.audio.files import SAMPLE_RATE
-from allograph.audio.prepared import standardized, waveform_digest
+from allograph.audio.store import standardized, waveform_digest
 from allograph.core.console import warn
 from allograph.models.devices.hardware import map_on_cores
 from allograph.models.feature_cache import FeatureCache

@@ -70,7 +70,7 @@ class Training:
         best: Outcome | None = None
         for phase in self.ready(model).phases(recipe, fresh):
             loader = Loader(self.ready(phase.model), examples, self.augment, self.normalize, self.processes.device)
-            loader.draws_recur = recipe.method == "probe"
+            loader.draws_recur = not recipe.fine_tunes
             if fresh and not best:
                 _calibrate(loader, examples)
             before = dict(trained_weights(model)) if best else {}
@@ -98,7 +98,7 @@ class Training:
         clips = settings.batch_size and settings.batch_size * settings.accumulation
         views = [View(speed, noise) for speed in recipe.speeds for noise in range(2 if settings.noise else 1)]
         # Each draw costs a probe a pass of its encoder, which is most of its work.
-        draws = 0 if not self.augment.plugin else settings.augment_draws if recipe.method == "probe" else math.inf
+        draws = 0 if not self.augment.plugin else math.inf if recipe.fine_tunes else settings.augment_draws
         return Sampler(examples, seconds, clips, self.seed, views, self.processes.fixed_shapes, draws)
 
     def _run(self, loader: Loader, examples: Sequence[Example], recipe: Recipe) -> Outcome:

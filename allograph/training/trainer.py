@@ -32,6 +32,7 @@ from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.text.vocabulary import Vocabulary
 from allograph.training.finishing import announce, finish
+from allograph.training.long_clips import with_long_clips_cut
 from allograph.training.phases import TEXTS_TO_CALIBRATE, Outcome, Training
 from allograph.training.sampler import Example, epoch_hours, spread, usable, weighted_examples
 from allograph.training.self_training import teach_student, teacher_folder
@@ -84,7 +85,7 @@ def train(
         return
     if extra and not model.alphabet:
         raise UserError("train.lm_text is for models with a CTC output layer. Use train.method: probe, or unset it.")
-    valid = [clip for clip in with_role(clips, Role.VALID) if not saved.trained_on.covers(clip.digest, clip)]
+    valid = with_role(saved.trained_on.unseen([clip for clip in clips if clip.role.held_out]), Role.VALID)
 
     with ExitStack() as kept:
         normalize, lm_text = config.normalize_audio, file_digest(extra.path) if extra else ""
@@ -111,6 +112,8 @@ def train_network(
 ) -> tuple[SavedModel, list[Example]]:
     """The model with its trained weights, and the examples that it learnt from. No decoder has a part in this."""
     model, recipe, processes = start.model, start.recipe, training.processes
+    if recipe.fine_tunes:
+        offered = with_long_clips_cut(training, start, offered)
     examples, log.left_out = usable(offered, model, recipe.settings)
     if not examples:
         reasons = "; ".join(f"{count} with {reason}" for reason, count in log.left_out.items()) or "the split is empty"
@@ -133,7 +136,7 @@ def train_network(
 
     learnt_from = {example.clip for example in examples}
     for clip in learnt_from:
-        saved.trained_on.add(clip.digest, clip)
+        saved.trained_on.add(clip)
     log.clips, log.steps = len(learnt_from), training.steps
     log.best_step, log.validation = outcome.best_step, outcome.scores
     _judge(log, outcome, training, [model.labels(example.text) for example in spread(examples, TEXTS_TO_CALIBRATE)])

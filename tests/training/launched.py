@@ -7,19 +7,30 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from accelerate import DistributedType, FullyShardedDataParallelPlugin
 from accelerate.state import AcceleratorState
 
+from allograph.models.probe import model as probe
 from allograph.settings.params import read_params
 from allograph.settings.run import Paths, Run
-from allograph.training import stepper
+from allograph.training import finishing, stepper, trainer
 from allograph.training.checkpoints import checkpoints_of
 from allograph.training.loop import Loop
 from stages.train import main
 from tests.workspace import forget_accelerate
 
 build_accelerator, apply, run_loop = stepper.build_accelerator, stepper.Stepper.apply, Loop.run
+
+
+def shrink(patch=None):
+    """Spare tiny runs what takes most of their time, and is no subject of these tests."""
+    patch = patch or pytest.MonkeyPatch()
+    patch.setitem(probe.SHAPE, "width", 96)
+    patch.setattr(finishing, "LM_WEIGHTS", finishing.LM_WEIGHTS[:1])
+    patch.setattr(finishing, "LM_BONUSES", finishing.LM_BONUSES[:1])
+    patch.setattr(trainer, "CLIPS_TO_LISTEN_TO", 2)
 
 
 def build_sharded(recipe):
@@ -59,6 +70,7 @@ def train(folder, sharded=False, stop_at=None, twice=False):
 
 
 if __name__ == "__main__":
+    shrink()
     if os.environ.get("BACKEND") == "gloo":
         # NCCL refuses two processes on one GPU, so they exchange their CUDA tensors through the host.
         os.environ["LOCAL_RANK"] = "0"

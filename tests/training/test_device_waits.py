@@ -72,7 +72,7 @@ def test_a_forward_and_backward_pass_waits_for_the_device_at_most_once(kind, tra
     assert mode.found == waits
 
 
-def test_losses_that_are_read_every_few_steps_give_the_same_training(workspace, narrow_head, monkeypatch):
+def test_losses_that_are_read_every_few_steps_give_the_same_training(workspace, monkeypatch):
     train = {"epochs": 2, "batch_size": 2}
     plain, reads, totals = workspace("wav2vec2", **train).run("train"), [], Stepper.totals
     monkeypatch.setitem(loop.STEPS_BETWEEN_READS, "cpu", 10)

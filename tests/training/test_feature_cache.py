@@ -14,8 +14,6 @@ from tests import tiny
 from tests.models.test_tuned_paths import built
 from tests.workspace import PREPARE
 
-pytestmark = pytest.mark.usefixtures("narrow_head")
-
 TUNED = {"epochs": 2, "tuned_layers": 1, "tuned_epochs": 1, "speeds": [0.9, 1.0]}
 
 

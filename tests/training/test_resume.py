@@ -2,8 +2,10 @@
 
 import errno
 import os
+import shutil
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -23,6 +25,7 @@ KILLED = """
 import os, signal, torch
 from allograph.settings.run import run_stage
 from stages.train import main
+from tests.training.launched import shrink
 
 def save(content, file, real=torch.save):
     if content.get("steps") == [4]:
@@ -32,6 +35,7 @@ def save(content, file, real=torch.save):
     real(content, file)
 
 torch.save = save
+shrink()
 run_stage(main)
 """
 
@@ -202,6 +206,32 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(workspace, monkeypatch, c
     assert "Continuing from step 2 " in capsys.readouterr().err
 
 
+def test_a_disk_too_small_for_the_checkpoints_is_refused_before_the_first_step(workspace, monkeypatch):
+    run = workspace("wav2vec2", method="full")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100_000))
+    monkeypatch.delattr(stepper.Stepper, "gradients")
+    with pytest.raises(UserError, match=r"needs [\d.]+ GB for its checkpoints"):
+        run.run("train")
+
+
+def test_the_best_checkpoints_are_averaged_and_outlast_a_stop(workspace, monkeypatch):
+    seen, validate = {}, loop.Loop._validate
+
+    def watched(self):
+        seen[self.progress.step] = self.stepper.trained_weights(copied=True)
+        return validate(self)
+
+    monkeypatch.setattr(loop.Loop, "_validate", watched)
+    monkeypatch.setattr(loop, "MOST_WEIGHTS_SAVED_OFTEN", 0)
+    run = workspace("wav2vec2", epochs=4, batch_size=4, average=3, best_by="loss", save_steps=14)
+    run_out_of_memory(run, 19)
+    curve = run.run("train").curve()
+    best = [int(point["step"]) for point in sorted(curve, key=lambda point: point["valid_loss"])[:3]]
+    mean = sum(seen[step]["head.output.weight"] for step in best) / 3
+    torch.testing.assert_close(run.weights()["head.output.weight"], mean)
+    assert run.summary()["validation"]["loss"] != pytest.approx(min(point["valid_loss"] for point in curve), rel=1e-3)
+
+
 def test_a_non_finite_loss_stops_training_and_keeps_finite_weights(workspace, tmp_path):
     run = workspace("wav2vec2", **NOISY).set(train={"lr": 1e30, "warmup_steps": 0, "save_steps": 1})
     with pytest.raises(UserError, match=r"not finite at step \d+.*Lower train.lr.*starts afresh"):
@@ -223,7 +253,7 @@ def test_only_our_own_abandoned_checkpoints_are_removed(tmp_path):
 
 def test_two_experiments_at_once_share_a_cold_cache(workspace, tmp_path, monkeypatch, one_thread):
     runs = [workspace("whisper", **NOISY) for _ in range(2)]
-    other = runs[0].start("-m", "stages.train")
+    other = runs[0].start("-c", KILLED.replace("torch.save = save", ""))
     # Its first line comes when it has imported what this process has already.
     other.stdout.readline()
     runs[1].run("train")

@@ -85,7 +85,7 @@ def test_there_is_no_untrained_score_for_text_that_the_model_cannot_write(kind, 
 
 def test_the_untrained_score_is_that_of_the_checkpoint_evaluated_alone(workspace):
     beside = workspace("whisper").set(evaluate={"untrained": True}).run("train", "evaluate")
-    alone = workspace("whisper", epochs=0).run("train", "evaluate", "report")
+    alone = workspace("whisper", epochs=0).run("train", "evaluate")
     assert beside.metrics()["test"]["cer_untrained"] == alone.metrics()["test"]["cer_final"]
 
 

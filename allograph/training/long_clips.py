@@ -19,7 +19,6 @@ from allograph.corpus.clips import Clip
 from allograph.decoding.forced import label_frames
 from allograph.decoding.output import Output, ctc_log_probs
 from allograph.inference.engine import over_clips
-from allograph.models.building import build_model
 from allograph.models.interface import SpeechModel
 from allograph.models.recipe import resolve_recipe
 from allograph.scoring.rates import count_errors
@@ -27,7 +26,7 @@ from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
 from allograph.training.phases import Training
 from allograph.training.sampler import Example, epoch_hours, spread, usable
-from allograph.training.start import Start
+from allograph.training.start import Start, build_model
 
 # Aligning a clip whole takes memory that grows with the square of its length.
 LONGEST_SECONDS = 300

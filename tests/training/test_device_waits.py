@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from allograph.models.building import build_model
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -14,6 +13,7 @@ from allograph.models.recipe import Task, resolve_recipe
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
 from allograph.training import loop
+from allograph.training.start import build_model
 from allograph.training.stepper import Stepper
 from tests import tiny
 

@@ -29,7 +29,6 @@ def shrink(patch=None):
     patch = patch or pytest.MonkeyPatch()
     patch.setitem(probe.SHAPE, "width", 96)
     patch.setattr(finishing, "LM_WEIGHTS", finishing.LM_WEIGHTS[:1])
-    patch.setattr(finishing, "LM_BONUSES", finishing.LM_BONUSES[:1])
     patch.setattr(trainer, "CLIPS_TO_LISTEN_TO", 2)
 
 

@@ -1,6 +1,6 @@
 """A saved model's configuration: how its audio and text are prepared, and how it decodes. It imports no torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,13 +12,10 @@ from allograph.core.plugin import SavedPlugin
 from allograph.core.storage import read_json, write_json
 from allograph.models.folder import CONFIG
 from allograph.settings.text import TextSettings
-from allograph.text.normalizer import Normalizer
-from allograph.text.scripts import converter, inverse
-from allograph.text.spelling import script_for
+from allograph.text import spelling
 from allograph.text.vocabulary import Vocabulary
 
 FORMAT = 3
-UNCONVERTED = ("native", "hangul", "hanzi", "kanji")
 
 DecoderName = Literal["greedy", "lm", "attention", "joint", "untrained"]
 DECODERS: dict[DecoderName, str] = {
@@ -133,33 +130,9 @@ def write_config(folder: Path, config: ModelConfig) -> None:
     write_json(folder / CONFIG, config.to_json(), FORMAT)
 
 
-class Spelling:
-    """Writes any text as a saved model's training text was written."""
+class Spelling(spelling.Spelling):
+    """Writes any text as a saved model's training text was written, and cuts it into the model's units."""
 
     def __init__(self, config: ModelConfig) -> None:
-        self.lang, self.script = config.lang, config.script
-        self.settings = config.text or TextSettings()
-        self.segment = Vocabulary(list(config.units), config.clusters).segment
-        self._writers: dict[str, tuple[Callable[[str], str], Callable[[str], str]]] = {}
-
-    def __call__(self, text: str, lang: str | None = None) -> str:
-        """Raw text, normalised and converted."""
-        normalize, to_script = self._writer(lang or self.lang)
-        return to_script(normalize(text))
-
-    def from_script(self, script: str | None) -> Callable[[str, str | None], str] | None:
-        """What turns a network's own text into this script, or None if it needs nothing."""
-        if script == self.script or (script in UNCONVERTED and self.script in UNCONVERTED):
-            return None
-        if script is None or script in UNCONVERTED:
-            return self
-        if back := inverse(self.lang, script):
-            return lambda text, lang: self(back(text), lang)
-        raise UserError(
-            f"This model writes {script}, which cannot be converted to {self.script}. Use -S script={script}."
-        )
-
-    def _writer(self, lang: str) -> tuple[Callable[[str], str], Callable[[str], str]]:
-        if lang not in self._writers:
-            self._writers[lang] = Normalizer(lang, self.settings), converter(lang, script_for(lang, self.script))
-        return self._writers[lang]
+        super().__init__(config.lang, config.script, config.text or TextSettings())
+        self.segment = Vocabulary(config.units, config.clusters).segment

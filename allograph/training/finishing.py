@@ -13,10 +13,11 @@ from allograph.decoding.output import Decoder, Output
 from allograph.inference.baseline import Baseline, published_choice
 from allograph.inference.confidence import calibrate
 from allograph.inference.engine import Engine
-from allograph.models.config import DECODERS, UNCONVERTED, DecoderChoice, DecoderName, ModelConfig
+from allograph.models.config import DECODERS, DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import WHISPER_SECONDS, build_decoder, final_decoder
 from allograph.models.saved import SavedModel, as_untrained
 from allograph.scoring.rates import count_errors
+from allograph.text.spelling import UNCONVERTED
 from allograph.training.phases import Training
 from allograph.training.validation import validation_clips
 

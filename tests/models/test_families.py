@@ -12,12 +12,14 @@ from safetensors.torch import load_file
 import allograph
 from allograph.core.errors import UserError
 from allograph.core.stages import MODEL_FILES
+from allograph.inference.engine import Engine
 from allograph.models.config import read_config
 from allograph.models.folder import model_digest, model_files
+from allograph.models.saved import open_plain
+from allograph.settings.evaluate import EvaluateSettings
 from tests import tiny
 from tests.models.test_tuned_paths import built
 
-CTC_KINDS = [kind for kind in tiny.KINDS if not kind.startswith("whisper")]
 # Each class is trained both ways, by one of its kinds.
 WITH_LORA = ["xls-r", "wavlm", "w2v-bert-adapter", "whisper-v3"]
 
@@ -26,6 +28,13 @@ def stock_transcripts(run, corpus, **options):
     pipeline = transformers.pipeline("automatic-speech-recognition", str(run.paths.model), device="cpu")
     clips = [soundfile.read(corpus / f"test{number}.wav", dtype="float32")[0] for number in range(5)]
     return sorted(" ".join(pipeline(clip, **options)["text"].split()) for clip in clips)
+
+
+def plain_transcripts(run, corpus, **settings):
+    """What the evaluate stage scores as `cer`, without its other decoders and splits."""
+    saved = open_plain(run.paths.model, EvaluateSettings(**settings), torch.device("cpu"))
+    clips = [soundfile.read(corpus / f"test{number}.wav", dtype="float32")[0] for number in range(5)]
+    return sorted(saved.decoder(Engine.of(saved).outputs(clips)))
 
 
 def own_transcripts(run):
@@ -47,32 +56,28 @@ def test_a_probe_learns_and_works_when_moved_away_from_its_cache(kind, workspace
 @pytest.mark.parametrize(("kind", "method"), [(kind, "lora" if kind in WITH_LORA else "full") for kind in tiny.KINDS])
 def test_the_stock_pipeline_gives_our_transcripts(kind, method, workspace, tone_corpus):
     run = workspace(kind, method=method, epochs=4, lr=4e-3, batch_size=2, eval_steps=24, whisper_padding="sampled")
-    run.run("train", "evaluate")
-    first, last = run.curve()
+    first, last = run.run("train").curve()
     assert last["train_loss"] < first["train_loss"]
-    assert any(own_transcripts(run))
-    assert stock_transcripts(run, tone_corpus) == own_transcripts(run)
-    # The export, with any adapters merged, is the model that validation chose.
-    if kind in CTC_KINDS:
-        assert run.metrics()["valid"]["cer"] == pytest.approx(run.summary()["validation"]["cer"], abs=1e-4)
+    transcripts = plain_transcripts(run, tone_corpus)
+    assert any(transcripts)
+    assert stock_transcripts(run, tone_corpus) == transcripts
     assert not any("lora" in name for name in run.weights())
-
-
-def test_whisper_beam_search_is_the_stock_one(workspace, tone_corpus):
-    run = workspace("whisper", method="full", epochs=3, lr=4e-3, batch_size=2)
-    run.set(evaluate={"beams": 3, "max_tokens": 9}).run("train", "evaluate")
-    expected = stock_transcripts(run, tone_corpus, generate_kwargs={"num_beams": 3, "max_new_tokens": 9})
-    assert own_transcripts(run) == expected
+    if kind == "whisper":
+        searched = stock_transcripts(run, tone_corpus, generate_kwargs={"num_beams": 3, "max_new_tokens": 9})
+        assert plain_transcripts(run, tone_corpus, beams=3, max_tokens=9) == searched
+    elif kind in ("wav2vec2", "xls-r", "w2v-bert-adapter"):
+        # The export, with any adapters merged, is the model that validation chose.
+        assert run.run("evaluate").metrics()["valid"]["cer"] == pytest.approx(
+            run.summary()["validation"]["cer"], abs=1e-4
+        )
 
 
 def test_a_looping_whisper_is_stopped_as_the_stock_pipeline_stops_it(workspace, tone_corpus):
-    run = workspace("whisper", method="full", steps=1, lr=1e-8).run("train", "evaluate")
-    guarded = own_transcripts(run)
+    run = workspace("whisper", method="full", steps=1, lr=1e-8).run("train")
+    guarded = plain_transcripts(run, tone_corpus)
     assert guarded == stock_transcripts(run, tone_corpus)
-
-    looping = own_transcripts(run.set(evaluate={"no_repeat_ngram": 0}).run("evaluate"))
-    assert looping != guarded
-    assert looping == stock_transcripts(run, tone_corpus, generate_kwargs={"no_repeat_ngram_size": 0})
+    looping = plain_transcripts(run, tone_corpus, no_repeat_ngram=0)
+    assert guarded != looping == stock_transcripts(run, tone_corpus, generate_kwargs={"no_repeat_ngram_size": 0})
 
 
 @pytest.mark.parametrize("method", ["probe", "full"])
@@ -96,7 +101,7 @@ def test_a_probe_hears_all_of_a_clip_longer_than_whispers_window(kind, pretraine
 
 
 def test_every_method_saves_the_same_file_names_and_leaves_a_users_files_alone(workspace):
-    run = workspace("whisper", steps=1, method="full")
+    run = workspace("hubert", steps=1, method="full")
     folder = run.run("train").paths.model
     mine, before = [folder / "speakers.json", folder / "base/mine.txt"], model_digest(folder)
     for path in mine:

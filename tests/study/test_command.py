@@ -61,7 +61,7 @@ def test_a_study_goes_on_past_failed_rows_and_later_runs_only_what_is_new(reposi
     card(Path("studies"), [{"lang": "no", "script": "roman"}, "no"], corpus={"path": "{root}/tones"})
     assert stages_run(command, capsys) == ["convert", "evaluate", "train", "vocab"]
     assert lines_of(REPORT / "results.csv")[1] == finished
-    first, second = Path("studies/.runs/trial").glob("train/*/data/model/base/model.safetensors")
+    first, second = Path("studies/.runs/trial").glob("train/*/data/model/encoder/model.safetensors")
     assert first.samefile(second)
 
     subprocess.run(["git", "init", "-q"], check=True)

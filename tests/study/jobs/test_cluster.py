@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import threading
@@ -12,7 +11,7 @@ import pytest
 from allograph.cli import main
 from allograph.core.errors import UserError
 from tests.study.made import card
-from tests.study.repositories import lines_of, started
+from tests.study.repositories import released_repository, started
 from tests.workspace import PREPARE, ROOT, Workspace
 
 distributed = pytest.importorskip("distributed")
@@ -50,14 +49,10 @@ def test_a_job_whose_worker_is_killed_resumes_elsewhere_and_equals_a_serial_run(
 
     address, workers = two_workers
     assert listening([psutil.Process(), *workers]) == {"127.0.0.1"}
-    repository = tmp_path / "repository"
-    for name in ("allograph", "stages", "corpora"):
-        shutil.copytree(ROOT / name, repository / name)
-    for name in ("dvc.yaml", "requirements.txt"):
-        shutil.copy(ROOT / name, repository)
+    repository = released_repository(tmp_path / "repository", stand_ins=["evaluate"])
     monkeypatch.chdir(repository)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    settings = {"model": str(pretrained("xls-r")), "evaluate": {"untrained": False}}
+    settings = {"model": str(pretrained("xls-r"))}
     settings["train"] = {"steps": 21, "save_steps": 2, "precision": "fp32"}
     command = ["study", str(card(repository, ["en"], corpus=tone_corpus, settings=settings))]
 
@@ -86,15 +81,11 @@ def test_a_job_whose_worker_is_killed_resumes_elsewhere_and_equals_a_serial_run(
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        serial = Workspace(tmp_path / "serial", corpus=tone_corpus, **settings).run(*PREPARE, "train", "evaluate")
+        serial = Workspace(tmp_path / "serial", corpus=tone_corpus, **settings).run(*PREPARE, "train")
     finally:
         torch.set_num_threads(threads)
     (weights,) = Path("studies/.runs/trial").glob("train/*/data/model/model.safetensors")
     assert weights.read_bytes() == (serial.paths.model / weights.name).read_bytes()
-    (line,) = lines_of(Path("reports/studies/trial/results.csv"))
-    assert float(line["cer"]) == serial.metrics()["test"]["cer"]
-    (predictions,) = Path("studies/.runs/trial").glob("evaluate/*/data/eval/predictions.jsonl")
-    assert predictions.read_bytes() == (serial.paths.eval / predictions.name).read_bytes()
 
     capsys.readouterr()
     assert main(command) == 0

@@ -37,17 +37,16 @@ def test_scripts_and_seeds_share_what_they_can(tmp_path):
         ({"models": ["a/b", "openai/whisper-base"]}, {"train": 2, "evaluate": 2}),
         ({"settings": {"evaluate": {"beams": 2}}}, {"evaluate": 2}),
         ({"settings": {"vocab": {"min_count": 2}}}, {"vocab": 2, "train": 2, "evaluate": 2}),
-        ({"settings": {"train": {"method": "probe"}}, "description": "Other words."}, {}),
+        ({"settings": {"train": {"method": "auto"}}, "description": "Other words."}, {}),
     ],
 )
 def test_a_change_to_the_card_makes_only_the_jobs_that_it_touches(tmp_path, keys, new):
     assert stages(pipeline(tmp_path, KOREAN[::-1], **keys).jobs.keys() - pipeline(tmp_path, KOREAN).jobs.keys()) == new
 
 
-def test_folds_decode_their_audio_once_whatever_the_budget(tmp_path):
+def test_each_fold_and_budget_has_its_own_jobs_once_the_speakers_are_counted(tmp_path):
     jobs = pipeline(tmp_path, KOREAN, folds=3, budgets=[10, 20]).jobs
-    own = {"download": 7, "fold": 6, "convert": 12, "vocab": 12, "train": 12, "evaluate": 12}
-    assert stages(jobs) == {"preprocess": 1, **own}
+    assert stages(jobs) == {"download": 6, "preprocess": 6, "convert": 12, "vocab": 12, "train": 12, "evaluate": 12}
     assert stages(pipeline(tmp_path, KOREAN, folds="speakers", budgets=[10, 20]).jobs) == {"download": 1}
 
 

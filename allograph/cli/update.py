@@ -14,10 +14,9 @@ from pathlib import Path
 import psutil
 
 from allograph.annotation.tiers import AmbiguousTiers
-from allograph.core.console import say, warn
+from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
 from allograph.core.stages import STAGES
-from allograph.core.wording import counted
 from allograph.rounds.evidence import Change
 from allograph.rounds.folder import Folder
 from allograph.rounds.history import History

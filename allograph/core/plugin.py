@@ -25,8 +25,7 @@ from typing import Any
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.import_closure import PACKAGE, closure, own_code_digest
-from allograph.core.places import locate
-from allograph.core.storage import digest, write_text
+from allograph.core.storage import digest, locate, write_text
 
 HOOKS = {
     "read_corpus": ("path",),

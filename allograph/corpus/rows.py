@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from allograph.core.console import counted
 from allograph.core.errors import UserError
-from allograph.core.wording import counted
 
 MALFORMED = "malformed row"
 MISSING = "missing audio"

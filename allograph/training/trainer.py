@@ -13,9 +13,8 @@ import torch
 from allograph.audio.augmentation import Augmenter
 from allograph.core.console import say, warn
 from allograph.core.errors import UserError
-from allograph.core.places import locate
 from allograph.core.roles import Role
-from allograph.core.storage import file_digest, write_text
+from allograph.core.storage import file_digest, locate, write_text
 from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search

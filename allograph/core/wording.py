@@ -1,3 +1,0 @@
-from allograph.core.console import counted
-
-__all__ = ["counted"]

@@ -20,8 +20,8 @@ from allograph.cli.recordings import Input, find_inputs
 from allograph.core.console import SECONDS_BETWEEN_LOG_LINES, counted, say
 from allograph.core.errors import UserError
 from allograph.core.storage import write_bytes
-from allograph.corpus.reading.times import seconds_in
 from allograph.corpus.rows import storable
+from allograph.corpus.tables.cells import seconds_in
 from allograph.inference.search import Hit, Search
 from allograph.inference.segmentation import excerpts
 from allograph.models.devices.device_choice import add_device_argument

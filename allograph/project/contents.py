@@ -24,7 +24,7 @@ MOST_RECORDINGS_HASHED = 50_000
 
 # A file this new could change again without getting another time. FAT counts in steps of two seconds.
 _SETTLED_NANOSECONDS = 2 * 10**9
-_READERS = "allograph.corpus.reading.detection"
+_READERS = "allograph.corpus.discovery.survey"
 
 Files = Mapping[str, str]
 """Each file's path on this machine, by a name that is the same on any. Strings, since there may be a million."""
@@ -171,8 +171,8 @@ def _folder_times(paths: list[str]) -> list[int]:
 
 
 def _read_lists(source: Source) -> list[str]:
+    from allograph.corpus.discovery.survey import open_source
     from allograph.corpus.layouts.known import LISTS, list_layout
-    from allograph.corpus.reading.detection import open_source
 
     root = source.path if source.path.is_dir() else source.path.parent
     paths: dict[Path, None] = {}

@@ -10,8 +10,8 @@ from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
 from allograph.corpus.layouts.annotations import read_annotated
-from allograph.corpus.reading.tables import is_printed_draft
 from allograph.corpus.rows import UNCORRECTED
+from allograph.corpus.tables.formats import is_printed_draft
 from tests.annotation.kit import lines, record
 from tests.corpus.annotated import elan_document, save
 from tests.corpus.kit import take, texts, write, write_scale

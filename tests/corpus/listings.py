@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allograph.corpus.card import Card
-from allograph.corpus.reading.detection import open_source
+from allograph.corpus.discovery.survey import open_source
 from allograph.corpus.rows import Row
 from tests.corpus.kit import write
 

@@ -11,8 +11,8 @@ from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.manifest import read_one
 from allograph.corpus.reading.files import walk
-from allograph.corpus.reading.sheets import Record
 from allograph.corpus.rows import Listing
+from allograph.corpus.tables.sheets import Record
 from allograph.text.languages import base_language
 
 NOT_VALIDATED = "not validated"

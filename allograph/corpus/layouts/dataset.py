@@ -15,7 +15,6 @@ import soundfile
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
-from allograph.corpus.reading.columns import ColumnFinder
 from allograph.corpus.reading.files import (
     AudioFolder,
     files_ending,
@@ -24,11 +23,10 @@ from allograph.corpus.reading.files import (
     walk,
     without_audio_suffix,
 )
-from allograph.corpus.reading.own_audio import require_times
-from allograph.corpus.reading.sheets import Record, Sheet, cell_text
-from allograph.corpus.reading.table_rows import sheet_rows
 from allograph.corpus.rows import AudioStore, Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
+from allograph.corpus.tables.rows import require_times, sheet_rows
+from allograph.corpus.tables.sheets import ColumnFinder, Record, Sheet, cell_text
 
 _BUFFER_BYTES = 1 << 23
 _CLIPS_AT_ONCE = 16

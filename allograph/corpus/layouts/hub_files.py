@@ -1,4 +1,4 @@
-"""The files of a data set on the Hub, or in a clone. What is fetched stays in the cache, so it is fetched once."""
+"""The files of a data set on the Hub or in a clone, fetched once into the cache, and the Hub's errors in our words."""
 
 import io
 import itertools
@@ -13,9 +13,9 @@ from typing import IO
 
 from allograph.core import cache
 from allograph.core.console import say
+from allograph.core.errors import UserError
 from allograph.core.storage import digest, record_commit, recorded_commit, replacing, write_bytes
 from allograph.corpus.card import Card
-from allograph.corpus.layouts.hub_errors import plain_hub_errors
 from allograph.corpus.reading.files import AudioFolder, is_audio, walk
 
 CACHE_KIND = "datasets"
@@ -23,6 +23,15 @@ CACHE_KIND = "datasets"
 _PIECE_BYTES = 1 << 23
 _ZIP_BUFFER_BYTES = 1 << 18
 _BYTES_BETWEEN_NOTES = 250_000_000
+
+CONVERTED = "If the Hub has converted it to Parquet, put `revision: refs/convert/parquet` in the card"
+
+_TOO_MANY_REQUESTS, _SERVER_ERROR = 429, 500
+_COMMON_VOICE = re.compile(r"(?i): (mozilla-foundation/common_voice\w*|(legacy-datasets/)?common_voice)$")
+_WITHDRAWN = (
+    "has been withdrawn from the Hub, and no access token brings it back. Download a release from the Mozilla Data "
+    "Collective, unpack it, and give its folder as the corpus (see corpora/common-voice.yaml)."
+)
 
 
 def in_words(size: float) -> str:
@@ -166,3 +175,44 @@ class _RemoteFile(io.RawIOBase):
         buffer[: end - start] = self._piece(start, end)
         self._position = end
         return end - start
+
+
+@contextmanager
+def plain_hub_errors(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # datasets, fsspec, Arrow and the HTTP client each raise their own kinds.
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError) and error.filename:
+            raise
+        raise UserError(f"{place} {_WITHDRAWN if _COMMON_VOICE.search(place) else _explain(error)}") from None
+
+
+def _explain(error: BaseException) -> str:
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    kinds = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
+    message = " ".join(str(error).split())
+    if "GatedRepoError" in kinds or "is a gated dataset" in message:
+        return "is gated. Accept its terms on its Hub page, and put an access token in the variable HF_TOKEN."
+    if "RevisionNotFoundError" in kinds:
+        return "has no such revision. Correct `revision` in the card, or remove it."
+    if "RepositoryNotFoundError" in kinds or "doesn't exist on the Hub" in message:
+        return (
+            "is not on the Hub, or is private. Check `hub` in the card; for a private one, set the variable HF_TOKEN."
+        )
+    if "scripts are no longer supported" in message:
+        return f"has only a loading script, which is never run. {CONVERTED}; otherwise download it and give its folder."
+    if configs := re.search(r"(?:BuilderConfig .* not found|Config name is missing).*?\[(.*?)\]", message):
+        return f"needs one of these as `config` in the card: {configs[1].replace(chr(39), '')}."
+    statuses = [getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes]
+    if busy := [status for status in statuses if status == _TOO_MANY_REQUESTS or status >= _SERVER_ERROR]:
+        return f"cannot be read just now: the Hub keeps answering {busy[0]}. Run the same command again later."
+    if re.search("ConnectionError|TransportError|OfflineModeIsEnabled|TimeoutError|LocalEntryNotFoundError", kinds):
+        return (
+            "cannot be reached, or the connection broke. Check the network (and that HF_HUB_OFFLINE is not set), then "
+            "run the same command again. To work offline, download the data set and give its folder as the corpus."
+        )
+    return f"cannot be read: {message[:300]}. Check the card against the data set's Hub page."

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from allograph.corpus.card import Request
 from allograph.corpus.layouts import (
     annotations,
+    benchmarks,
     common_voice,
     dataset,
     kaldi,
     lhotse,
-    librispeech,
     loose_files,
-    stm,
 )
 from allograph.corpus.rows import Listing
 
@@ -51,8 +50,8 @@ LISTS = {
     "kaldi": ListLayout(kaldi.recognises, kaldi.read, re.compile(r"[^.]+|.*\.(scp|ark)")),
     "saved_dataset": ListLayout(dataset.is_saved, dataset.read_saved, re.compile(r".*\.(arrow|json)"), True),
     "parquet": ListLayout(_ending(".parquet"), dataset.read_parquet, stands_alone=True),
-    "librispeech": ListLayout(_ending(".trans.txt"), librispeech.read),
-    "stm": ListLayout(_ending(".stm"), stm.read),
+    "librispeech": ListLayout(_ending(".trans.txt"), benchmarks.read_librispeech),
+    "stm": ListLayout(_ending(".stm"), benchmarks.read_stm),
 }
 ANNOTATIONS = {
     "elan": FileLayout((".eaf",), annotations.read_annotated),

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field, ValidationError
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request
 from allograph.corpus.layouts.kaldi import recording_in
-from allograph.corpus.reading.cells import language_in, same_language
 from allograph.corpus.reading.files import AudioFolder, files_ending, split_of_folder
-from allograph.corpus.reading.tables import read_json_items, table_stem
 from allograph.corpus.rows import COMMAND, MALFORMED, MISSING, Listing, Row, Unread, storable
 from allograph.corpus.splitting.split_names import split_named
+from allograph.corpus.tables.cells import language_in, same_language
+from allograph.corpus.tables.formats import read_json_items, table_stem
 
 SUFFIXES = (".jsonl.gz", ".json.gz", ".jsonl", ".json")
 COMPANIONS = re.compile(r"(?i).*(recordings|supervisions|cuts).*\.jsonl?(\.gz)?")

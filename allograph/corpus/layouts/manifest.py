@@ -7,12 +7,11 @@ from pathlib import Path
 
 from allograph.corpus.card import Card, Request
 from allograph.corpus.reading.files import AudioFolder, recording_of_name, split_among, split_of_folder
-from allograph.corpus.reading.own_audio import require_own_audio
-from allograph.corpus.reading.sheets import Record, Sheet
-from allograph.corpus.reading.table_rows import sheet_rows
-from allograph.corpus.reading.tables import read_table, table_stem
 from allograph.corpus.rows import Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
+from allograph.corpus.tables.formats import read_table, table_stem
+from allograph.corpus.tables.rows import require_own_audio, sheet_rows
+from allograph.corpus.tables.sheets import Record, Sheet
 
 USUAL_STEMS = ("manifest", "metadata")
 

@@ -19,7 +19,7 @@ from huggingface_hub import HfFileSystem
 from allograph.core.errors import UserError
 from allograph.core.storage import read_yaml
 from allograph.corpus.card import read_card
-from allograph.corpus.reading.detection import open_source
+from allograph.corpus.discovery.survey import open_source
 from tests.corpus.kit import CARDS, pitch, take, texts, tone, write, write_tone
 from tests.corpus.listings import listed
 from tests.corpus.stand_in_hub import COMMIT, StandInHub

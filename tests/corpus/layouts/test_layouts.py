@@ -2,7 +2,7 @@ import pytest
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import read_card
-from allograph.corpus.layouts.kaldi_commands import file_and_channel
+from allograph.corpus.layouts.kaldi import file_and_channel
 from tests.corpus.kit import CARDS, pitch, take, texts, write, write_scale, write_tone, write_two_channels
 
 

@@ -3,8 +3,7 @@
 import pytest
 
 from allograph.corpus.card import Card, Request
-from allograph.corpus.layouts.labels import read_transcript
-from allograph.corpus.layouts.loose_files import read_with_texts
+from allograph.corpus.layouts.loose_files import read_transcript, read_with_texts
 from tests.corpus.annotated import pitches
 from tests.corpus.kit import take, texts, write, write_scale
 

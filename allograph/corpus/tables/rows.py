@@ -1,25 +1,35 @@
-"""From a sheet's records to rows."""
+"""From a sheet's records to rows, each with audio of its own. ELAN's and Praat's exports have a column of tiers."""
 
+import itertools
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import soundfile
 
 from allograph.annotation.codes import why_not_speech
+from allograph.annotation.tiers import Tier, listed, matches, tiers_of_codes, transcript_tiers
+from allograph.annotation.transcript import Segment
 from allograph.core.console import counted
+from allograph.core.errors import UserError
 from allograph.corpus.card import Request
-from allograph.corpus.reading import cells
-from allograph.corpus.reading.columns import TIME_ROLES, NoManifestError, heading_key
-from allograph.corpus.reading.sheets import Record, Sheet
-from allograph.corpus.reading.table_tiers import choose_tiers
-from allograph.corpus.reading.times import time_span
-from allograph.corpus.rows import MALFORMED, UNCORRECTED, AudioStore, Listing, Row, Unread
+from allograph.corpus.reading.files import exists, is_absolute, path_parts, without_audio_suffix
+from allograph.corpus.rows import MALFORMED, MISSING, UNCORRECTED, AudioStore, Listing, Row, Unread
+from allograph.corpus.splitting.keys import sentence_key
+from allograph.corpus.tables import cells
+from allograph.corpus.tables.cells import time_span
+from allograph.corpus.tables.sheets import TIME_ROLES, NoManifestError, Record, Sheet, heading_key
 
 UNUSED_COLUMN = "not a column that allograph uses. A card's `columns` can choose it"
 
 _ENOUGH_TO_JUDGE = 2000
 _WHOLE_COLUMNS = ("second_text", "lang", "channel", "tier")
+
+OTHER_TIER = "another tier"
+
+_Folder = tuple[str, ...]
 
 
 def sheet_rows(sheet: Sheet, source: str, store: AudioStore, split: str | None, request: Request) -> Listing:
@@ -141,3 +151,100 @@ def _is_mono(row: Row) -> bool:
     with suppress(soundfile.SoundFileError, OSError, ValueError, TypeError):
         return bool(soundfile.info(row.store.fetch(row.audio)).channels == 1)
     return False
+
+
+def choose_tiers(rows: Sequence[Row], names: Sequence[str], patterns: Sequence[str], source: str) -> None:
+    """Drop the rows of tiers that are no transcript, by the rules for the files that they came from."""
+    recordings: dict[str, dict[str, list[Row]]] = {}
+    for row, name in zip(rows, names, strict=True):
+        if row.text and not row.reason:
+            recordings.setdefault(row.audio, {}).setdefault(name, []).append(row)
+    if patterns and not any(matches(name, pattern) for name in set(names) for pattern in patterns):
+        raise UserError(
+            f'{source} has no tier "{patterns[0]}". Set `tiers` in the card from: {listed(sorted(set(names)))}.'
+        )
+    tiers = {audio: [_tier(*entry) for entry in by_name.items()] for audio, by_name in recordings.items()}
+    codes = tiers_of_codes(tier for members in tiers.values() for tier in members)
+    for audio, by_name in recordings.items():
+        if patterns:
+            chosen = {name for name in by_name if any(matches(name, pattern) for pattern in patterns)}
+        else:
+            chosen = {tier.name for tier in transcript_tiers(tiers[audio], codes, Path(source))}
+        for name in by_name.keys() - chosen:
+            for row in by_name[name]:
+                row.drop(OTHER_TIER, f'the tier "{name[:40]}" was not read. A card\'s `tiers` can choose it.')
+
+
+def _tier(name: str, rows: Sequence[Row]) -> Tier:
+    return Tier(
+        name,
+        [Segment(row.start or 0, row.end or row.start or 0, row.text) for row in rows],
+        participant=rows[0].speaker,
+    )
+
+
+def require_own_audio(rows: Sequence[Row]) -> None:
+    """Drop rows that would get a namesake's audio, and stop if different texts would get the same."""
+    shared = list(_sharing_a_file(rows))
+    strangers = {folder for file, group in shared for folder in _other_folders(file, group)}
+    for row in rows if strangers else ():
+        if is_absolute(row.audio) and _folder(row) in strangers and not exists(Path(row.audio)):
+            row.drop(MISSING, f"{row.audio} is not here. Files of that folder's names belong to other rows' folders.")
+    for _, group in shared:
+        require_times(group)
+
+
+def _sharing_a_file(rows: Sequence[Row]) -> Iterator[tuple[Path, list[Row]]]:
+    """Only rows whose file names agree are looked for on the disk."""
+    stems = [without_audio_suffix("".join(path_parts(row.audio)[-1:])) for row in rows]
+    counts = Counter(stems)
+    files: dict[tuple[object, str], Path] = {}
+    groups: dict[Path, list[Row]] = {}
+    for row, stem in zip(rows, stems, strict=True):
+        if counts[stem] > 1 and not row.reason:
+            if (row.store, row.audio) not in files:
+                files[row.store, row.audio] = row.store.fetch(row.audio)
+            groups.setdefault(files[row.store, row.audio], []).append(row)
+    return ((file, group) for file, group in groups.items() if len(group) > 1 and exists(file))
+
+
+def _folder(row: Row) -> _Folder:
+    return tuple(path_parts(row.audio)[:-1])
+
+
+def _other_folders(file: Path, rows: Sequence[Row]) -> set[_Folder]:
+    """Of other machines' folders that lead to one file, only the one that ends most like the file's own is its."""
+    here = path_parts(str(file))[:-1]
+
+    def likeness(folder: _Folder) -> int:
+        pairs = zip(reversed(folder), reversed(here), strict=False)
+        return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    folders = {_folder(row): likeness(_folder(row)) for row in rows if is_absolute(row.audio)}
+    most = max(folders.values(), default=0)
+    best = [folder for folder, alike in folders.items() if alike == most]
+    if len({sentence_key(row.text) for row in rows}) == 1:
+        return set()
+    return set(folders) - set(best if len(best) == 1 else ())
+
+
+def require_times(rows: Iterable[Row]) -> None:
+    """For the rows of one recording. Two speakers may share a span, but a row with no end takes in those after it."""
+    rows = [row for row in rows if not row.reason and sentence_key(row.text)]
+    cut = {row.channel for row in rows if row.end is not None}
+    seen: dict[int | None, Row] = {}
+    for row in rows:
+        if row.end is not None:
+            continue
+        if row.channel in cut and not row.is_segment:
+            row.drop(MALFORMED, "it has no times, though other rows are parts of the same recording. Fill them in.")
+            continue
+        first = seen.setdefault(row.channel, row)
+        if sentence_key(first.text) != sentence_key(row.text):
+            lacking = "no end times" if row.is_segment and first.is_segment else "no usable times"
+            raise UserError(
+                f"{first.place} and {row.place.removeprefix(f'{first.source}, ')} give different texts for one "
+                f"recording, {row.audio_name}, and {lacking}. If they are parts of it, call the time columns `start` "
+                "and `end`, or name them in a card (`columns: {start: NAME, end: NAME}`). Otherwise correct the path, "
+                "or remove one row."
+            )

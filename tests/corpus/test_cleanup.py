@@ -9,7 +9,7 @@ from allograph.corpus.card import Card, Marks
 from allograph.corpus.reading.cleanup import Cleaner
 from allograph.corpus.rows import Row
 
-VECTORS = list(read_jsonl(Path(__file__).parents[2] / "vectors/corpora.jsonl"))
+VECTORS = list(read_jsonl(Path(__file__).parents[1] / "vectors/corpora.jsonl"))
 
 
 @pytest.mark.parametrize("case", VECTORS, ids=lambda case: case["why"])

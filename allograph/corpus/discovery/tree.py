@@ -16,9 +16,9 @@ from allograph.corpus.reading.files import (
     walk,
     without_audio_suffix,
 )
-from allograph.corpus.reading.tables import TABLE_SUFFIXES
 from allograph.corpus.rows import Row, Unread, storable
 from allograph.corpus.splitting.split_names import split_named
+from allograph.corpus.tables.formats import TABLE_SUFFIXES
 
 _NO_DATA = re.compile(
     r"(?is)(read ?me|licen[cs]e|copying|changelog)([._ -].*)?|(source|notes)\.txt|thumbs\.db|desktop\.ini|"

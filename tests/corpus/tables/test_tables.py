@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card
-from allograph.corpus.reading.tables import read_table
-from allograph.corpus.reading.times import seconds_in, time_span
+from allograph.corpus.tables.cells import seconds_in, time_span
+from allograph.corpus.tables.formats import read_table
 from tests.corpus.kit import write
 
 CLEAN = "path\ttext\na.wav\tžluťoučký, kůň\nb.wav\tNA\nc.wav\t007\n"

@@ -120,8 +120,8 @@ def change(
     """
     # Through a link, to the file itself.
     target = path.resolve()
-    # Two of our own processes take turns. ELAN and Praat know of no lock.
-    with FileLock(Path(tempfile.gettempdir()) / f"allograph-{digest(Path.home(), target)}.lock"):
+    # Two of our own processes take turns; ELAN and Praat know of no lock. Files share locks, since none is removed.
+    with FileLock(Path(tempfile.gettempdir()) / f"allograph-{digest(Path.home())[:8]}-{digest(target)[:2]}.lock"):
         for _ in range(_ATTEMPTS):
             version = _version(path)
             if known and known.version == version:
@@ -380,7 +380,7 @@ def _check_written(wanted: Document, saved: Document) -> None:
 
 def _keep(path: Path, content: bytes) -> None:
     folder = path.parent / PREVIOUS
-    name = f"{path.name[-80:]}.{time.strftime('%Y%m%d-%H%M%S')}-{hashlib.sha256(content).hexdigest()[:6]}.bak"
+    name = f"{path.stem[:50]}{path.suffix}.{time.strftime('%Y%m%d-%H%M%S')}-{hashlib.sha256(content).hexdigest()[:6]}.bak"
     if not folder.is_dir():
         write_bytes(folder / ".gitignore", b"*\n")
     _write_synced(folder / name, content, like=path)

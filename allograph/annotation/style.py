@@ -10,7 +10,7 @@ import regex
 
 from allograph.annotation import files
 from allograph.annotation.document import Document
-from allograph.annotation.provenance import Finder
+from allograph.annotation.provenance import Finder, beside
 from allograph.annotation.transcript import Segment, State
 from allograph.core.errors import UserError
 
@@ -19,7 +19,7 @@ _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…]")
 _QUOTES = regex.compile(r"[\p{Pi}\p{Pf}\p{Ps}\p{Pe}\p{Pd}\"']")
 _SHORTEST_NAME = 5
 _ENDING = 3
-_MOST_FILES = 200
+_MOST_BYTES = 5_000_000
 
 Clue = tuple[str, str]
 
@@ -125,8 +125,13 @@ class Habits:
 
         def documents() -> Iterator[Document]:
             finders: dict[Path, Finder] = {}
-            for path in paths[:_MOST_FILES]:
+            size = 0
+            # Those that no model has written to come first.
+            for path in sorted(paths, key=lambda path: beside(path).exists()):
+                if size > _MOST_BYTES:
+                    return
                 with suppress(UserError, OSError):
+                    size += path.stat().st_size
                     yield files.read(path, tiers, finder=finders.setdefault(path.parent, Finder.in_folder(path.parent)))
 
         return cls.of(documents())

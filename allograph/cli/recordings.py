@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from allograph.annotation import files
 from allograph.annotation.drafts import Drafted, refuse_others
-from allograph.annotation.provenance import Finder
+from allograph.annotation.provenance import Finder, beside
 from allograph.annotation.tiers import matching, with_examples
 from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
 from allograph.core.console import counted, progress, say
@@ -126,7 +126,9 @@ class FileLoop:
         if not target.exists():
             return False
         try:
-            refuse_others(files.read(target, finder=self._finder(target.parent)))
+            # Provenance is sign enough for skipping a file, and spares reading it.
+            if self._arguments.overwrite or not beside(target).is_file():
+                refuse_others(files.read(target, finder=self._finder(target.parent)))
         except UserError:
             if self._arguments.overwrite or not item.in_folder:
                 raise

@@ -128,7 +128,7 @@ def test_a_folder_is_ranked_by_its_errors_and_finished_files_are_skipped(tmp_pat
     assert re.findall(r"\d\. .*?(\w+)\.wav", capsys.readouterr().err) == ["garbled", "clean"]
     (tmp_path / "clean.eaf").write_text("corrected")
     assert main(command) == 0
-    assert re.search("Skipped 1 file.*Left alone 1 file", capsys.readouterr().err, re.DOTALL)
+    assert "Skipped 2 files" in capsys.readouterr().err
     assert main(["transcribe", PROBE, str(tmp_path / "clean.wav"), "--format", "elan"]) == 1
     assert (tmp_path / "clean.eaf").read_text() == "corrected"
 

@@ -380,7 +380,8 @@ def _check_written(wanted: Document, saved: Document) -> None:
 
 def _keep(path: Path, content: bytes) -> None:
     folder = path.parent / PREVIOUS
-    name = f"{path.stem[:50]}{path.suffix}.{time.strftime('%Y%m%d-%H%M%S')}-{hashlib.sha256(content).hexdigest()[:6]}.bak"
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{hashlib.sha256(content).hexdigest()[:6]}"
+    name = f"{path.stem[:50]}{path.suffix}.{stamp}.bak"
     if not folder.is_dir():
         write_bytes(folder / ".gitignore", b"*\n")
     _write_synced(folder / name, content, like=path)

@@ -209,7 +209,7 @@ class Drafter:
         (transcript,) = self.transcriber.streams([blocks], self.lang, f"Transcribing {source.path.name}")
         transcript = transcript.rewritten(self._to_native).shifted(-source.origin)
         # A microphone of one's own outranks the sound of a voice.
-        by_voice = not is_own and any(segment.speaker for segment in transcript.segments)
+        by_voice = not is_own and self.transcriber.voices is not None
         voices = Counter(segment.speaker for segment in transcript.segments if segment.speaker)
         if is_own and voices and (speaker or "").startswith(_CHANNEL):
             speaker = voices.most_common(1)[0][0]

@@ -50,6 +50,8 @@ def drafter(transcriber):
     """Gives drafters whose models end each word in their own name, and do something else `meanwhile`."""
 
     class Named:
+        voices = None
+
         def __init__(self, name, meanwhile):
             self.name, self.meanwhile = name, meanwhile
 
@@ -329,6 +331,8 @@ def test_letters_come_only_when_asked_for_and_few_words_are_doubted(tmp_path):
     segments = [Segment.of(n, n + 2, words[n : n + 2])._replace(speaker="AB"[n // 50]) for n in range(0, 100, 2)]
 
     class Unsure:
+        voices = "A and B"
+
         def streams(self, *_):
             return [Transcript(110, segments, [(102, 104)])]
 
@@ -341,6 +345,13 @@ def test_letters_come_only_when_asked_for_and_few_words_are_doubted(tmp_path):
     assert main(["transcribe", PROBE, str(tmp_path / "a.wav"), "--format", "textgrid", "--units"]) == 0
     found = {name.split()[0]: "".join(text for *_, text in own) for name, own in tiers(tmp_path / "a.TextGrid").items()}
     assert found["units"] == found["words"] != ""
+
+
+def test_an_unknown_voice_is_not_given_the_name_of_the_only_known_speaker(spoken, drafter, tmp_path):
+    made = drafter("x")
+    made.transcriber.voices = "A"
+    document = made.draft(save(tmp_path / "field" / "story.eaf", {"tx@A": [(*spoken[0][1:], "mine")]})).document
+    assert [segment.speaker for segment in document.segments] == ["A", None, None, None, None]
 
 
 @pytest.fixture

@@ -184,17 +184,18 @@ def _gather(
     for part in parts:
         if part not in uncut:
             part.audio = select(part.usable, _budgets(part, settings), extractor)
-    scored = {
-        row: audio for part in parts for row, audio in part.audio.items() if Role.of(row.split or "train").held_out
-    }
-    held_out = HeldOut(scored, extractor)
+    # Valid chooses the model, so it may no more hold the audio of test than train may.
+    tested = _held_out(parts, (Role.TEST,), extractor)
+    for part in parts:
+        tested.drop_copies(part.audio, "valid")
+    held_out = _held_out(parts, (Role.VALID, Role.TEST), extractor)
     for part in parts:
         if part in uncut:
             with naming(part.source):
                 _cut(part, _budgets(part, settings), extractor, align)
             held_out.drop_repeats(part.audio)
         else:
-            held_out.drop_copies(part.audio)
+            held_out.drop_copies(part.audio, "train")
     division.notes += [*division.frozen.vanished(parts), *_missing_splits(parts, settings)]
     return _corpus(parts, settings, division, _needed(settings), decoded, folder), division
 
@@ -211,6 +212,11 @@ def _as_test(settings: DataSettings, split: str | None) -> DataSettings:
     kind = (split_named(split or "") or "").partition("_")[0]
     budgets = {f"test_{unit}": getattr(settings, f"{kind}_{unit}", None) for unit in ("seconds", "clips")}
     return settings.model_copy(update=budgets)
+
+
+def _held_out(parts: Sequence[Subcorpus], roles: Sequence[Role], extractor: Extractor) -> HeldOut:
+    kept = ((row, audio) for part in parts for row, audio in part.audio.items())
+    return HeldOut({row: audio for row, audio in kept if Role.of(row.split or "train") in roles}, extractor)
 
 
 def _cut(part: Subcorpus, settings: DataSettings, extractor: Extractor, align: Aligner | None) -> None:

@@ -158,13 +158,13 @@ def test_a_wrong_card_says_what_to_change(tmp_path, card, message):
         take(write(tmp_path / "card.yaml", card))
 
 
-def test_a_training_stretch_that_overlaps_a_held_out_one_is_dropped_but_not_a_neighbour(tmp_path):
+def test_a_stretch_that_overlaps_a_held_out_one_is_dropped_but_not_a_neighbour(tmp_path):
     shutil.copy(write_scale(tmp_path / "a.wav", 9), tmp_path / "copy.wav")
     rows = "a.wav,overlap,0,3,train\na.wav,neighbour,3,5,train\na.wav,v,4.95,7,valid\n"
-    rows += "copy.wav,t,1,2,test\na.wav,u,6,9,test\n"
+    rows += "copy.wav,t,1,2,test\na.wav,u,7,9,test\na.wav,w,6,8,valid\n"
     gathered = take(write(tmp_path / "m.csv", f"path,text,start,end,split\n{rows}"))
     assert (texts(gathered, "train"), texts(gathered, "test")) == (["neighbour"], ["t", "u"])
-    assert "test has the audio of 1 clip in common with valid." in gathered.summary["notes"]
+    assert (texts(gathered, "valid"), gathered.summary["dropped"]) == (["v"], {"audio is in valid or test": 2})
 
 
 def test_each_speaker_is_read_from_their_own_microphone(tmp_path):

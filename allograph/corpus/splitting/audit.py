@@ -57,7 +57,7 @@ class _Coverage:
 
 
 class HeldOut:
-    """The clips of valid and test. Its methods take what repeats them out of other clips, and give each its reason."""
+    """Held-out clips. Its methods take what repeats them out of other clips, and give each dropped row its reason."""
 
     def __init__(self, audio: Mapping[Row, Audio], extractor: Extractor) -> None:
         self._audio, self._extractor = audio, extractor
@@ -67,11 +67,11 @@ class HeldOut:
             self._by_sentence.setdefault(sentence_key(row.text), []).append(row)
         self._by_sentence.pop("", None)
 
-    def drop_copies(self, kept: dict[Row, Audio]) -> None:
-        """For clips that a person cut. Only one with a held-out sentence is searched for a recompressed copy."""
+    def drop_copies(self, kept: dict[Row, Audio], split: str) -> None:
+        """For a split's clips that a person cut. Only those with a held-out sentence are searched for lossy copies."""
         suspects = {}
         for row, audio in list(kept.items()):
-            if row not in self._audio:
+            if row.split == split:
                 if self._coverage.includes(_stretch(row, audio)):
                     _drop_for_audio(row, kept)
                 elif (sentence := sentence_key(row.text)) in self._by_sentence:
@@ -138,7 +138,7 @@ def audit(splits: Mapping[str, Sequence[Clip]]) -> list[Shared]:
     """One entry for each pair of splits."""
     speakers = {name: {speaker_key(clip.speaker) for clip in clips} for name, clips in splits.items()}
     sentences = {name: {sentence_key(clip.text) for clip in clips} - {""} for name, clips in splits.items()}
-    # Train has lost its copies of the others' audio already.
+    # Train has lost its copies of the others' audio already, so only test sets can share any.
     coverage = {name: _Coverage(clips if name != "train" else ()) for name, clips in splits.items()}
     pairs = []
     for a, b in itertools.combinations(splits, 2):

@@ -13,6 +13,7 @@ from allograph.corpus.extraction import Extractor
 from allograph.corpus.rows import Row
 from allograph.corpus.splitting.holdout import LEFT_OUT, SHARED_SENTENCE, assign_fold, assign_splits
 from allograph.corpus.splitting.pins import (
+    HISTORIES,
     FrozenSet,
     History,
     Pin,
@@ -110,7 +111,7 @@ class Division:
         replaced, names = {self.earlier.get(row) for row in self.chosen}, {pin.name for pin in pins}
         self.history.pins = pins + [pin for pin in self.history.pins if pin not in replaced and pin.name not in names]
         if not self.history.path.exists():
-            self.remarks.append(f"{self.history.path} keeps each clip in its split. It holds only digests: commit it.")
+            self.remarks.append(f"{HISTORIES} keeps each clip in its split. It holds only digests: commit it.")
         self.history.write()
 
 

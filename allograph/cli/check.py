@@ -23,6 +23,7 @@ from allograph.models.devices.device_choice import add_device_argument
 from allograph.models.recommendation import Speech, recommend
 from allograph.settings.params import Params, read_params
 from allograph.text.measures import by_frequency
+from allograph.text.signs import keep_option
 
 _CARD = "corpora/mine.yaml"
 
@@ -52,6 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         folder = Path(temporary) if arguments.model else None
         corpus = gather(arguments.corpus, arguments.lang, params.data, folder, segments_of, arguments.tier)
         facts = _facts(corpus, params, _advice(corpus, arguments.corpus, arguments.lang, arguments.tier))
+        if facts["signs"] and (advice := facts["recommendation"]):
+            advice["command"] += " " + keep_option((sign["sign"] for sign in facts["signs"]), params.text.keep)
+            advice["reason"] += " The command takes the signs in the warning for letters."
         if folder:
             facts["suspects"] = _suspects(locate(arguments.model), corpus, folder)
     if arguments.json:

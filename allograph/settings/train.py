@@ -98,7 +98,7 @@ class TrainSettings(Section):
     teacher: str | None = None
     """The folder of an allograph model that transcribes the unlabelled audio. `null` is the model being trained."""
     lm_text: str | None = None
-    """More text for the saved model's language model: a sentence or word a line, or an ARPA file."""
+    """More text for the saved model's language model: a sentence or word a line, a LIFT lexicon, or an ARPA file."""
     min_label_length: PositiveCount = 1
     """Leave out of training the clips with fewer labels (units, or Whisper's tokens)."""
     max_label_length: PositiveCount | None = None

@@ -72,6 +72,7 @@ def test_what_normalising_removes_is_shown_and_the_text_settings_apply(tmp_path,
     page = " ".join(capsys.readouterr().out.split())
     for part in ("removed by normalising: , (4) : (4)", "[noise] (4)", 'text.keep=":"', "(1): manifest.tsv, line 5"):
         assert part in page
+    assert page.endswith("""-S 'text.keep=":"'""")
     params = write(tmp_path / "params.yaml", "text: {keep: ':'}")
     main(["check", str(path), "--lang", "moh", "--params", str(params), "--json"])
     facts = json.loads(capsys.readouterr().out)

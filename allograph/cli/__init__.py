@@ -15,6 +15,7 @@ COMMANDS = {
     "check": "describe a corpus and its problems before any training",
     "update": "learn from the corrections in a folder of recordings, and draft the rest again",
     "freeze": "pin the valid and test clips, so that new material only joins train",
+    "edit": "correct transcripts in the browser, and let the model learn",
     "transcribe": "transcribe recordings with a trained model",
     "align": "find when each word of a known text is spoken",
     "find": "find where a word is said in untranscribed recordings",

@@ -77,3 +77,8 @@ def ctc_log_probs(output: Output) -> np.ndarray:
     if output.log_probs is None:
         raise TypeError("This decoder needs a model with a CTC output layer.")
     return output.log_probs
+
+
+def logistic(logits: np.ndarray) -> np.ndarray:
+    """SciPy's `expit`, which would add a fifth of a second to every start."""
+    return np.exp(-np.logaddexp(0, -logits))

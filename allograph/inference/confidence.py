@@ -2,24 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
-from scipy.special import expit, logit
 from torch.nn import functional
 
 from allograph.decoding.alphabet import Alphabet
 from allograph.decoding.forced import label_frames
 from allograph.decoding.language_model import LanguageModel
-from allograph.decoding.output import Output, ctc_log_probs
+from allograph.decoding.output import Output, ctc_log_probs, logistic
 from allograph.inference.engine import Engine
 from allograph.inference.word_times import Spike
 from allograph.models.decoders import build_decoder
 from allograph.models.saved import SavedModel
-from allograph.models.whisper.model import TunedWhisper
-from allograph.models.whisper.timing import attended_words
 from allograph.scoring.rates import matched
 
 # A unit that the model has no row for is taken to be this likely wherever anything is emitted.
@@ -95,7 +91,7 @@ def word_evidence(saved: SavedModel, output: Output, text: str) -> list[Evidence
     words, found = text.split(), None
     if words and saved.model.alphabet is not None:
         found = _from_ctc(output, saved.model.alphabet, [saved.spelling.segment(word) for word in words])
-    elif words and isinstance(saved.model, TunedWhisper):
+    elif words:
         found = _from_attention(saved.model, output, words)
     if found is not None:
         return found
@@ -143,7 +139,10 @@ def ctc_loss(log_probs: np.ndarray, labels: Sequence[int], blank: int) -> float:
     return max(0.0, float(functional.ctc_loss(torch.from_numpy(log_probs), targets, *lengths, blank, "sum")))
 
 
-def _from_attention(whisper: TunedWhisper, output: Output, words: Sequence[str]) -> list[Evidence] | None:
+def _from_attention(whisper: Any, output: Output, words: Sequence[str]) -> list[Evidence] | None:
+    # A probe starts seconds sooner without this module, and without SciPy.
+    from allograph.models.whisper.timing import attended_words
+
     attended = attended_words(whisper, output, words)
     if attended is None:
         return None
@@ -211,21 +210,24 @@ def _unit_features(word: Evidence) -> np.ndarray:
 
 
 def _logit(probabilities: Sequence[float]) -> np.ndarray:
-    return logit(np.clip(probabilities, _SURE, 1 - _SURE))
+    clipped = np.clip(probabilities, _SURE, 1 - _SURE)
+    return np.log(clipped / (1 - clipped))
 
 
 def _predict(features: np.ndarray, calibration: Mapping[str, float], defaults: Mapping[str, float]) -> list[float]:
-    return expit(features @ [calibration.get(name, value) for name, value in defaults.items()]).tolist()
+    return logistic(features @ [calibration.get(name, value) for name, value in defaults.items()]).tolist()
 
 
 def _fit(features: np.ndarray, truths: Sequence[bool], defaults: Mapping[str, float]) -> dict[str, float]:
+    from scipy.optimize import minimize
+
     prior, targets = np.array(list(defaults.values())), np.array(truths, float)
     variances = np.array([_BIAS_VARIANCE] + [_WEIGHT_VARIANCE] * (len(prior) - 1))
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, pull = features @ weights, (weights - prior) / variances
         loss = (np.logaddexp(0, logits) - targets * logits).sum() + pull @ (weights - prior) / 2
-        return loss, features.T @ (expit(logits) - targets) + pull
+        return loss, features.T @ (logistic(logits) - targets) + pull
 
     fitted = minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B").x
     return {name: round(float(weight), 4) for name, weight in zip(defaults, fitted, strict=True)}

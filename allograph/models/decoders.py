@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import ByLanguage, Decoder, Respelt
 from allograph.models.config import DecoderChoice, ModelConfig, Spelling
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
+from allograph.models.whisper.decoder import WhisperWriter
+from allograph.models.whisper.joint import JointDecoder
 from allograph.settings.evaluate import EvaluateSettings
-
-if TYPE_CHECKING:
-    from allograph.models.whisper.model import TunedWhisper
 
 LANGUAGE_MODEL = "lm.json"
 WHISPER_SECONDS = 30
@@ -34,9 +32,6 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
         return search
 
     spelling = Spelling(config)
-    # This loads transformers, which takes seconds.
-    from allograph.models.whisper.joint import JointDecoder
-
     return JointDecoder(
         cache(lambda: _whisper_of(model, config)),
         search,
@@ -67,9 +62,9 @@ def published_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderCh
     return Respelt(lambda outputs: decoder()(outputs), published_spelling(config, choice))
 
 
-def _whisper_of(probe: Probe, config: ModelConfig) -> "TunedWhisper":
+def _whisper_of(probe: Probe, config: ModelConfig) -> WhisperWriter:
     """The rest of the published model, free to write every sign of the training text."""
-    whisper: TunedWhisper = probe.remainder().whisper
+    whisper: WhisperWriter = probe.remainder()
     whisper.allow_signs(set("".join(config.units)))
     return whisper
 

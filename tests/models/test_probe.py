@@ -18,7 +18,7 @@ from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.regularizers import disagreement, masked, stretched
 from allograph.models.probe.source import FrozenLayers, PretrainedParts
 from allograph.models.recipe import Task, resolve_recipe
-from allograph.models.saved import open_model
+from allograph.models.saved import open_model, open_published
 from allograph.settings.train import TrainSettings
 from tests import tiny
 from tests.inference.recordings import PROBE
@@ -56,7 +56,7 @@ def test_a_clip_is_encoded_alike_alone_and_in_a_batch(kind, pretrained):
 def test_the_rest_of_whisper_carries_cached_features_to_the_published_encoders_output(seconds, pretrained):
     low, clip = parts(pretrained("whisper"), 1), np.resize(CLIPS[0], int(seconds * 16000))
     found = low.remainder("en", CPU)(low.encoder(CPU)([clip])[0])
-    whole = parts(pretrained("whisper"), 0).remainder("en", CPU).whisper
+    whole = open_published(low.pretrained, "en", TrainSettings(), CPU)
     whole.use_padding("sampled")
     torch.testing.assert_close(found, whole.outputs([whole.inputs(clip)], [None])[0].encoded(), atol=1e-4, rtol=1e-4)
 
@@ -145,8 +145,8 @@ def test_a_probes_decoder_may_write_the_signs_of_its_training_text(pretrained, m
     saved = open_model(Path(PROBE), CPU)
     remainder = parts(pretrained("whisper"), 1).remainder("en", CPU)
     monkeypatch.setattr(saved.model, "remainder", lambda: remainder)
-    whisper = remainder.whisper
-    colon, equals = (whisper.tokenizer.convert_tokens_to_ids(sign) for sign in ":=")
+    whisper = remainder
+    colon, equals = whisper.tokenizer.convert_tokens_to_ids(":=")
     whisper.network.generation_config.suppress_tokens = [colon, equals]
     config = replace(saved.config, units=(*saved.config.units, ":"))
     build_decoder(saved.model, config, DecoderChoice("attention"), None)([])

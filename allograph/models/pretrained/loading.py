@@ -196,11 +196,12 @@ def receptive_field(config: Any) -> int:
     return samples
 
 
-def log_mel(extractor: Any, waveform: np.ndarray) -> Tensor:
-    """Whisper's features, frames by bins: the clip, and just enough silence that the last frame holds nothing else."""
-    samples = ((len(waveform) + extractor.n_fft) // extractor.hop_length + 1) * extractor.hop_length
-    if len(waveform) <= extractor.n_samples:
-        samples = min(samples, extractor.n_samples)
-    padded = np.pad(waveform, (0, samples - len(waveform)))
-    features = extractor(padded, sampling_rate=SAMPLE_RATE, padding="longest", truncation=False, return_tensors="pt")
-    return features["input_features"][0].T.contiguous()
+def load_whisper_part(pretrained: Pretrained, part: str, layers: int | None = None) -> Any:
+    """Whisper's `encoder`, with all its layers or the first few, or its `decoder`."""
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    config = load_config(pretrained, **({"decoder_layers": 0} if part == "encoder" else {}))
+    config.encoder_layers = config.encoder_layers if layers is None else layers
+    if config.architectures == ["WhisperEncoder"]:
+        return load_network(WhisperEncoder, pretrained, config, "auto")
+    return getattr(load_network(transformers.WhisperModel, pretrained, config, "auto"), part)

@@ -11,10 +11,8 @@ from torch import Tensor, nn
 
 from allograph.audio.files import SAMPLE_RATE
 from allograph.models.devices.hardware import DTYPES
-from allograph.models.int8 import quantize
 from allograph.models.interface import Inputs
 from allograph.models.kernels import pack_weights, use_fast_kernels
-from allograph.models.pretrained import loading
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.probe.source import FrozenLayers
 
@@ -38,12 +36,13 @@ class FrozenEncoder(ABC):
     def __init__(self, pretrained: Pretrained, frozen: FrozenLayers, device: torch.device) -> None:
         self.frozen, self.device, self.dtype = frozen, device, DTYPES[frozen.precision]
         self.most_samples = WINDOW + 2 * CONTEXT
-        self.extractor = loading.load_feature_extractor(pretrained)
         # Quantising from the stored precision, a layer at a time, never holds the whole encoder in fp32.
         self.network = self.load(pretrained, frozen.layers, "auto" if frozen.int8 else self.dtype).eval()
         if not frozen.format_1:
             self._drop_final_norm()
         if frozen.int8:
+            from allograph.models.int8 import quantize
+
             quantize(self._quantizable())
         self.network.to(device, self.dtype)
         use_fast_kernels(self.network, frozen.precision, device)
@@ -54,17 +53,16 @@ class FrozenEncoder(ABC):
     @classmethod
     @abstractmethod
     def load(cls, pretrained: Pretrained, layers: int, dtype: torch.dtype | str) -> Any:
-        """The stock encoder, cut to its first layers."""
+        """The encoder, cut to its first layers."""
 
     @classmethod
     @abstractmethod
     def top_layers(cls, pretrained: Pretrained, first: int, end: int) -> TopLayers: ...
 
     @classmethod
+    @abstractmethod
     def save(cls, pretrained: Pretrained, layers: int, folder: Path) -> None:
         """From the published files, in their own precision."""
-        cls.load(pretrained, layers, "auto").save_pretrained(folder)
-        loading.load_feature_extractor(pretrained).save_pretrained(folder)
 
     @torch.no_grad()
     def __call__(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:

@@ -38,7 +38,8 @@ FORMAT = 3
 SHAPE = {"width": 320, "blocks": 2, "kernel": 9, "expansion": 1}
 # A student that hears all that its teacher heard has nothing to learn from it.
 STUDENT_MASKING = 0.15
-_ENCODING = ("probe.encoder", "pretrained.loading", "pretrained.omnilingual", "whisper.passes", "int8", "kernels")
+_ENCODING: tuple[str, ...] = ("probe.encoder", "pretrained.loading", "pretrained.omnilingual", "int8", "kernels")
+_ENCODING += ("whisper.passes", "whisper.network")
 
 
 class Probe(CtcOutputModel):
@@ -199,7 +200,7 @@ class Probe(CtcOutputModel):
         return self.keeps_decoder and whisper_can_write(self.parts.pretrained, lang, [])
 
     def loop_guard(self, texts: Iterable[str]) -> int | None:
-        return self.remainder().whisper.loop_guard(texts) if self.keeps_decoder else None
+        return self.remainder().loop_guard(texts) if self.keeps_decoder else None
 
     def remainder(self) -> Any:
         return self.parts.remainder(self.head.langs[0], self.device)

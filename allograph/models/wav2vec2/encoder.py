@@ -1,6 +1,7 @@
 """The wav2vec2 family and w2v-BERT in the parts that a probe uses: frozen layers, and top layers to tune."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Wav2Vec2TopLayers(TopLayers):
 
 class FrozenWav2Vec2(FrozenEncoder):
     def __init__(self, pretrained: Pretrained, frozen: FrozenLayers, device: torch.device) -> None:
+        self.extractor = loading.load_feature_extractor(pretrained)
         super().__init__(pretrained, frozen, device)
         if hasattr(self.network.config, "conv_stride"):
             self.hop = self.network.config.inputs_to_logits_ratio
@@ -64,6 +66,11 @@ class FrozenWav2Vec2(FrozenEncoder):
     @classmethod
     def top_layers(cls, pretrained: Pretrained, first: int, end: int) -> TopLayers:
         return Wav2Vec2TopLayers(cls.load(pretrained, end, "auto").encoder, first).float()
+
+    @classmethod
+    def save(cls, pretrained: Pretrained, layers: int, folder: Path) -> None:
+        cls.load(pretrained, layers, "auto").save_pretrained(folder)
+        loading.load_feature_extractor(pretrained).save_pretrained(folder)
 
     def _least_samples(self) -> int:
         return loading.receptive_field(self.network.config)

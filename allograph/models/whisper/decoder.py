@@ -2,29 +2,99 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from allograph.decoding.output import Output, Revising
+from allograph.decoding.output import Decoder, Output, Revising
 from allograph.models.devices.hardware import autocast
+from allograph.models.pretrained.coverage import whisper_code
 from allograph.models.whisper import passes
 from allograph.settings.evaluate import EvaluateSettings
-
-if TYPE_CHECKING:
-    from allograph.models.whisper.model import TunedWhisper
 
 # These four are the values that Whisper was published with.
 BEAMS = 5
 MOST_COMPRESSION = 2.4
 TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 SAMPLES = 5
+# Whisper can loop until it has written 448 tokens, and one such clip outweighs the errors of dozens of others.
+# Forbidding a second run of the same tokens ends the loop. Real sentences seldom repeat a run of this length.
+NO_REPEAT = 16
+
+
+class WhisperWriter:
+    """A Whisper's side of text: its tokens, languages and decoders. A fine-tuned model and a probe both have one."""
+
+    network: Any
+    tokenizer: Any
+    precision: str
+    lang: str
+    known: Sequence[str]
+    """The codes of the languages that it has a token for."""
+    own_code: str
+    multilingual: bool
+    most_labels: int
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.model.decoder.embed_tokens.weight.device
+
+    def labels(self, text: str) -> list[int]:
+        """The text's tokens and the end token. The prefix is given to the decoder, never predicted."""
+        if not text:
+            return []
+        # Whisper learnt to start with a space, but is forbidden to start with a token that is only a space.
+        ids = self._tokens(f" {text}")
+        if ids[0] in (self.network.generation_config.begin_suppress_tokens or []):
+            ids = self._tokens(text)
+        return [*ids, self.network.config.eos_token_id]
+
+    def allow_signs(self, characters: set[str]) -> None:
+        """Stop suppressing the tokens that consist of these characters."""
+        rules, end = self.network.generation_config, self.network.config.eos_token_id
+        rules.suppress_tokens = [
+            token
+            for token in rules.suppress_tokens or []
+            if token >= end or not characters.issuperset(self.tokenizer.decode([token]).strip())
+        ]
+
+    def code(self, lang: str | None) -> str:
+        """Whisper's name for a clip's language. One that it lacks gets the token of the model's own."""
+        foreign = lang and lang != self.lang and whisper_code(lang) in self.known
+        return whisper_code(lang) if lang and foreign else self.own_code
+
+    def prefix(self, lang: str | None = None) -> list[int]:
+        """The decoder's first tokens."""
+        task = [self.code(lang), "transcribe"] if self.multilingual else []
+        names = ["startoftranscript", *task, "notimestamps"]
+        return self.tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
+
+    def loop_guard(self, texts: Iterable[str]) -> int:
+        return self._guard_for(map(self.labels, texts))
+
+    def _guard_for(self, labels: Iterable[Sequence[int]]) -> int:
+        # Some scripts take three tokens a letter, and some speech is full of repeats.
+        length = self.network.generation_config.no_repeat_ngram_size
+        for ids in labels:
+            while _has_repeat(ids, length):
+                length += 1
+        self.network.generation_config.no_repeat_ngram_size = length
+        return length
+
+    def plain_decoder(self, settings: EvaluateSettings) -> Decoder:
+        return AttentionDecoder(self, settings)
+
+    def robust_decoder(self, settings: EvaluateSettings, forbidden: str | None = None) -> Decoder:
+        return Fallback(AttentionDecoder(self, settings, forbidden or None))
+
+    def _tokens(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
 
 
 class TokenTable:
@@ -100,7 +170,7 @@ class _Hypothesis(NamedTuple):
 class AttentionDecoder:
     """Gives what transformers' `generate` does, but finished clips leave the batch, so a loop costs only its own."""
 
-    whisper: "TunedWhisper"
+    whisper: WhisperWriter
     settings: EvaluateSettings
     forbidden: str | None = None
     """A pattern for characters that it may not write."""
@@ -230,6 +300,11 @@ class Fallback(Revising):
                 break
             tried += self.decoder.sample(output, temperature)
         return min(tried, key=lambda one: max(compression_ratio(one), MOST_COMPRESSION))
+
+
+def _has_repeat(ids: Sequence[int], length: int) -> bool:
+    runs = [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
+    return len(set(runs)) < len(runs)
 
 
 def compression_ratio(text: str) -> float:

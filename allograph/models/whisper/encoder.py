@@ -1,25 +1,24 @@
 """Whisper in the parts that a probe uses: frozen layers, top layers to tune, and the rest of the published model."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor, nn
-from transformers.models.whisper import modeling_whisper
 
 from allograph.models.devices.hardware import DTYPES, autocast
-from allograph.models.int8 import Int8Linear, quantize
 from allograph.models.interface import Inputs, collate
 from allograph.models.kernels import pack_weights, round_linear_weights, use_fast_kernels
-from allograph.models.pretrained import loading
+from allograph.models.pretrained.coverage import whisper_code, whisper_languages, whisper_rules
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.probe.encoder import FrozenEncoder, TopLayers
 from allograph.models.probe.source import FrozenLayers
 from allograph.models.whisper import passes
-from allograph.models.whisper.model import TunedWhisper
+from allograph.models.whisper.decoder import NO_REPEAT, WhisperWriter
+from allograph.models.whisper.network import WINDOW_SAMPLES, PlainTokenizer, load_encoder, load_network, log_mel
 
 # A few frames of the silence after the clip give CTC room for the last label.
 SPARE_FRAMES = 5
@@ -37,29 +36,38 @@ class WhisperTopLayers(TopLayers):
         return hidden
 
 
-class WhisperRemainder:
-    """Carries a probe's cached features on to the top of the published encoder, for the published decoder."""
+class WhisperRemainder(WhisperWriter):
+    """What lies above a probe's frozen layers in the published model: the rest of the encoder, and the decoder."""
 
     def __init__(self, pretrained: Pretrained, frozen: FrozenLayers, lang: str, device: torch.device) -> None:
-        self.whisper = TunedWhisper(pretrained, loading.load_config(pretrained), lang, None, "auto")
-        network = self.whisper.network
-        del network.model.encoder.layers[: frozen.layers]
+        self.network = network = load_network(
+            pretrained, range(frozen.layers, pretrained.read_config()["encoder_layers"])
+        )
+        self.tokenizer, self.precision = PlainTokenizer(pretrained), frozen.precision
+        self.lang, self.known = lang, whisper_languages(pretrained)
+        self.own_code = next(code for code in (whisper_code(lang), "en", *self.known) if code in self.known)
+        self.multilingual = whisper_rules(pretrained)["is_multilingual"]
+        self.most_labels = network.config.max_target_positions - len(self.prefix())
+        rules = network.generation_config
+        rules.no_repeat_ngram_size = rules.no_repeat_ngram_size or NO_REPEAT
         if frozen.int8:
+            from allograph.models.int8 import Int8Linear, quantize
+
             quantize(nn.ModuleList([network.model.encoder.layers, network.model.decoder.layers]))
             network.proj_out = Int8Linear(network.proj_out)
-        self.whisper.to(device, torch.float32).eval().requires_grad_(False)
-        self.whisper.precision = frozen.precision
+        network.to(device, torch.float32).eval().requires_grad_(False)
         round_linear_weights(network, DTYPES[frozen.precision])
-        use_fast_kernels(self.whisper, "fp32", device)
+        use_fast_kernels(network, "fp32", device)
         pack_weights(network, device)
         self.padding = passes.sampled_padding(network.config.d_model)
 
     @torch.no_grad()
     def __call__(self, inputs: Inputs) -> passes.Encoded:
-        encoder, device = self.whisper.network.model.encoder, self.whisper.device
+        """Carry a probe's cached features on to the top of the encoder."""
+        encoder, device = self.network.model.encoder, self.device
         hidden = torch.cat([part for part in inputs if part is not None])[None].to(device, torch.float32)
         bias = passes.attention_bias(hidden.shape[1], self.padding.frames, encoder.max_source_positions)
-        with autocast(device, self.whisper.precision):
+        with autocast(device, self.precision):
             return passes.run_layers(encoder, hidden, None if bias is None else bias.to(device))
 
 
@@ -71,25 +79,35 @@ class FrozenWhisper(FrozenEncoder):
         self.padding = passes.FORMAT_1_PADDING
         if not frozen.format_1:
             self.padding = passes.sampled_padding(self.network.config.d_model)
-            self.most_samples = self.extractor.n_samples
+            self.most_samples = WINDOW_SAMPLES
 
     @classmethod
     def load(cls, pretrained: Pretrained, layers: int, dtype: torch.dtype | str) -> Any:
-        config = loading.load_config(pretrained, encoder_layers=layers, decoder_layers=0)
-        if config.architectures == ["WhisperEncoder"]:
-            return loading.load_network(modeling_whisper.WhisperEncoder, pretrained, config, dtype)
-        return loading.load_network(transformers.WhisperModel, pretrained, config, dtype).encoder
+        encoder = load_encoder(pretrained, range(layers))
+        return encoder if isinstance(dtype, str) else encoder.to(dtype)
 
     @classmethod
     def top_layers(cls, pretrained: Pretrained, first: int, end: int) -> TopLayers:
-        return WhisperTopLayers(cls.load(pretrained, end, "auto").layers[first:]).float()
+        top = WhisperTopLayers(load_encoder(pretrained, range(first, end)).layers)
+        # Training must not write to the published file's memory map.
+        return copy.deepcopy(top).float()
+
+    @classmethod
+    def save(cls, pretrained: Pretrained, layers: int, folder: Path) -> None:
+        from allograph.models.pretrained import loading
+
+        loading.load_whisper_part(pretrained, "encoder", layers).save_pretrained(folder)
+        loading.load_feature_extractor(pretrained).save_pretrained(folder)
 
     @classmethod
     def save_whole(cls, pretrained: Pretrained, folder: Path) -> None:
+        from allograph.models.pretrained import loading
+        from allograph.models.whisper.model import TunedWhisper
+
         TunedWhisper(pretrained, loading.load_config(pretrained), "und", None, "auto").save(folder)
 
     def _encode(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
-        mels = [loading.log_mel(self.extractor, waveform) for waveform in waveforms]
+        mels = [log_mel(waveform, self.network.config.num_mel_bins) for waveform in waveforms]
         # Clips that keep the same frames of the padding give in a batch what they give alone.
         alike: dict[int, list[int]] = {}
         for place, mel in enumerate(mels):

@@ -16,7 +16,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.plugin import plugin_with
 from allograph.core.storage import digest
-from allograph.decoding.output import Decoder, Output
+from allograph.decoding.output import Output
 from allograph.models.devices.hardware import autocast, map_on_cores, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
@@ -32,28 +32,20 @@ from allograph.models.pretrained.coverage import (
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.recipe import Recipe
 from allograph.models.whisper import passes
-from allograph.models.whisper.decoder import AttentionDecoder, Fallback, encoded_together
-from allograph.settings.evaluate import EvaluateSettings
+from allograph.models.whisper.decoder import NO_REPEAT, WhisperWriter, encoded_together
+from allograph.models.whisper.network import log_mel
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
 
 FRAME_SECONDS = 0.02
 _IGNORED = -100
 _MASK_SPAN = 10
-# Whisper can loop until it has written 448 tokens, and one such clip outweighs the errors of dozens of others.
-# Forbidding a second run of the same tokens ends the loop. Real sentences seldom repeat a run of this length.
-NO_REPEAT = 16
 
 
-def _has_repeat(ids: Sequence[int], length: int) -> bool:
-    runs = [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
-    return len(set(runs)) < len(runs)
-
-
-class TunedWhisper(FineTunedModel):
+class TunedWhisper(WhisperWriter, FineTunedModel):
     max_seconds = 30
     input_hop = 160
-    inputs_code = ("allograph.models.pretrained.loading", f"{__name__}:TunedWhisper.inputs")
+    inputs_code = ("allograph.models.whisper.network:log_mel", f"{__name__}:TunedWhisper.inputs")
 
     def __init__(
         self,
@@ -114,17 +106,7 @@ class TunedWhisper(FineTunedModel):
         return self.network.model.encoder.layers
 
     def inputs(self, waveform: np.ndarray) -> Inputs:
-        return Inputs(loading.log_mel(self.extractor, waveform))
-
-    def labels(self, text: str) -> list[int]:
-        """The text's tokens and the end token. The prefix is given to the decoder, never predicted."""
-        if not text:
-            return []
-        # Whisper learnt to start with a space, but is forbidden to start with a token that is only a space.
-        ids = self._tokens(f" {text}")
-        if ids[0] in (self.network.generation_config.begin_suppress_tokens or []):
-            ids = self._tokens(text)
-        return [*ids, self.network.config.eos_token_id]
+        return Inputs(log_mel(waveform, self.extractor.feature_size))
 
     def refusal(self, samples: int, labels: Sequence[int]) -> str | None:
         if samples > self.extractor.n_samples:
@@ -138,15 +120,6 @@ class TunedWhisper(FineTunedModel):
     def use_texts(self, texts: Mapping[str, Sequence[str]]) -> None:
         """Whisper never writes some symbols, such as the colon, which an orthography may use as letters."""
         self.allow_signs({character for some in texts.values() for text in some for character in text})
-
-    def allow_signs(self, characters: set[str]) -> None:
-        """Stop suppressing the tokens that consist of these characters."""
-        rules, end = self.network.generation_config, self.network.config.eos_token_id
-        rules.suppress_tokens = [
-            token
-            for token in rules.suppress_tokens or []
-            if token >= end or not characters.issuperset(self.tokenizer.decode([token]).strip())
-        ]
 
     def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
         self._guard_for(labels)
@@ -192,46 +165,14 @@ class TunedWhisper(FineTunedModel):
             losses = of_logits(project(self._decode(encoded_together(outputs), batch))).tolist()
         return [loss if ids else None for loss, ids in zip(losses, fitting, strict=True)]
 
-    def plain_decoder(self, settings: EvaluateSettings) -> Decoder:
-        return AttentionDecoder(self, settings)
-
-    def robust_decoder(self, settings: EvaluateSettings, forbidden: str | None = None) -> Decoder:
-        return Fallback(AttentionDecoder(self, settings, forbidden or None))
-
     def use_padding(self, padding: str) -> None:
         self.padding = passes.sampled_padding(self.network.config.d_model) if padding == "sampled" else None
-
-    def code(self, lang: str | None) -> str:
-        """Whisper's name for a clip's language. One that it lacks gets the token of the model's own."""
-        foreign = lang and lang != self.lang and whisper_code(lang) in self.known
-        return whisper_code(lang) if lang and foreign else self.own_code
-
-    def prefix(self, lang: str | None = None) -> list[int]:
-        """The decoder's first tokens."""
-        task = [self.code(lang), "transcribe"] if self.multilingual else []
-        names = ["startoftranscript", *task, "notimestamps"]
-        return self.tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
-
-    def loop_guard(self, texts: Iterable[str]) -> int:
-        return self._guard_for(map(self.labels, texts))
-
-    def _guard_for(self, labels: Iterable[Sequence[int]]) -> int:
-        # Some scripts take three tokens a letter, and some speech is full of repeats.
-        length = self.network.generation_config.no_repeat_ngram_size
-        for ids in labels:
-            while _has_repeat(ids, length):
-                length += 1
-        self.network.generation_config.no_repeat_ngram_size = length
-        return length
 
     def save(self, folder: Path) -> None:
         self.save_network(folder)
         self.tokenizer.clean_up_tokenization_spaces = False
         self.tokenizer.save_pretrained(folder)
         self.extractor.save_pretrained(folder)
-
-    def _tokens(self, text: str) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
 
     def _set_language(self, lang: str, asked: str | None, own: str | None) -> str:
         """Fix the language and task for the tokenizer and for generation, and return the language's code."""

@@ -10,9 +10,9 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from allograph.decoding.alphabet import BLANK, UNKNOWN, Alphabet
+from allograph.decoding.output import logistic
 
 LABELS_KEPT = 8
 CODE_WORDS = 6
@@ -23,7 +23,6 @@ EMISSION = np.dtype(
     [
         ("time", "u4"),
         ("best", "u2"),
-        ("doubt", "u1"),  # The likeliest label's own negative log-probability.
         ("gap", "u1"),  # The cost of a blank or a space, since models of little speech often misplace spaces.
         ("labels", "u2", LABELS_KEPT),
         ("costs", "u1", LABELS_KEPT),
@@ -32,13 +31,14 @@ EMISSION = np.dtype(
 CODE = np.dtype([("time", "u4"), ("bits", "u8", CODE_WORDS)])
 
 # Logistic regressions of whether a match is right, which `benchmarks.search --development` fits.
-TYPED_WEIGHTS = np.array([-1.0, 3.0, -0.5, 0.0, -3.0])
-EXAMPLE_WEIGHTS = np.array([-40.0, 20.0, 1.0, -2.0])
+TYPED_WEIGHTS = np.array([-1.09, 2.28, -1.14, -1.09])
+EXAMPLE_WEIGHTS = np.array([-66.2, 20.7])
 
 _START_BITS = 24
 _STARTS = (1 << _START_BITS) - 1
 _BARRIER = 20_000
 _NOT_KEPT = 15
+_LONGEST_WORD = 60
 # A run of blanks in which every label costs more than this is kept as one frame.
 _IDLE = 70
 # A pause inside a query is free up to this long, and then costs a nat for each fifth of a second.
@@ -72,7 +72,7 @@ def compact_emissions(log_probs: np.ndarray, alphabet: Alphabet, start: float, f
     frames = np.zeros(len(log_probs), EMISSION)
     frames["time"] = np.rint(100 * (start + frame_seconds * np.arange(len(frames))))
     frames["best"], frames["labels"] = log_probs.argmax(1), labels
-    for name, nats in (("doubt", -top), ("gap", top - gap), ("costs", top[:, None] - kept)):
+    for name, nats in (("gap", top - gap), ("costs", top[:, None] - kept)):
         frames[name] = np.rint(10 * nats).clip(0, 255)
     cheapest = frames["costs"].min(1)
     idle = (frames["best"] == alphabet.blank) & (cheapest > _IDLE)
@@ -142,9 +142,8 @@ class Tape:
         ends = list(arrived.get(len(letters), {}).values())
         first, last, cost = _local_best(np.minimum.reduce(ends) if ends else np.zeros(0, np.int64))
         nats, length = cost / 10, np.full(len(cost), len(letters))
-        doubt = (self._doubts[last + 1] - self._doubts[first]) / 10
-        signs = np.column_stack([np.sqrt(nats), np.log(length), nats / length, doubt / length, np.ones(len(cost))])
-        return Matches(first, last, signs, expit(signs @ TYPED_WEIGHTS))
+        signs = np.column_stack([np.sqrt(nats), np.log(length), nats / length, np.ones(len(cost))])
+        return Matches(first, last, signs, logistic(signs @ TYPED_WEIGHTS))
 
     def like(self, example: np.ndarray) -> Matches:
         """Subsequence dynamic time warping, in which a match may be up to twice as slow as the example."""
@@ -162,19 +161,19 @@ class Tape:
             paths = paths + (np.asarray(distances, np.int64) << _START_BITS)
         first, last, cost = _local_best(paths)
         share = cost / (64 * CODE_WORDS * len(example))
-        length = np.full(len(cost), np.log(len(example)))
-        signs = np.column_stack([share, share * length, length, np.ones(len(cost))])
-        return Matches(first, last, signs, expit(signs @ EXAMPLE_WEIGHTS))
+        signs = np.column_stack([share, np.ones(len(cost))])
+        return Matches(first, last, signs, logistic(signs @ EXAMPLE_WEIGHTS))
 
     def reading(self, first: int, last: int, alphabet: Alphabet, reach: float) -> str:
-        """The greedy text of these frames, with the whole words that lie within `reach` seconds of them."""
+        """The greedy text of these frames, with the words that reach within `reach` seconds of them."""
         recording = self.recording_of(first)
         begin, end = self.bounds[recording : recording + 2].tolist()
         times, best = self.times[begin:end], self.fields["best"][begin:end]
         low, high = np.searchsorted(times, [self.times[first] - 100 * reach, self.times[last] + 100 * reach]).tolist()
-        spaces = low + np.flatnonzero(np.isin(best[low:high], alphabet.encode(" ")))
-        low = min(spaces[spaces < first - begin].tolist() or [low]) if low else low
-        high = max(spaces[spaces > last - begin].tolist() or [high]) if high < len(best) else high
+        # A script without spaces is cut anywhere.
+        near = np.arange(max(low - _LONGEST_WORD, 0), min(high + _LONGEST_WORD, len(best)))
+        spaces = near[np.isin(best[near], alphabet.encode(" "))]
+        low, high = max(spaces[spaces <= low], default=low), min(spaces[spaces >= high], default=high)
         return alphabet.decode(best[low:high].tolist())
 
     @cached_property
@@ -191,10 +190,6 @@ class Tape:
     @property
     def _jumps(self) -> np.ndarray:
         return np.where(self._intervals > _FREE_PAUSE, _BARRIER << _START_BITS, 0)
-
-    @cached_property
-    def _doubts(self) -> np.ndarray:
-        return np.concatenate([[0], np.cumsum(self.fields["doubt"], dtype=np.int64)])
 
     @cached_property
     def _unlisted(self) -> np.ndarray:

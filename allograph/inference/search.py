@@ -26,6 +26,8 @@ LONGEST_QUERY, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 100, 10.0, 0.15
 
 # In seconds: the words around a hit, the sound around an example, and the sound after a word's last label.
 _CONTEXT, _EXAMPLE_CONTEXT, _TAIL = 1.5, 0.3, 0.12
+# A match whose middle is in a line ends at most this many seconds after it.
+_OVERHANG = 5
 _LEAST_SCORE = 0.001
 # The model's times for a word in a person's text are taken if it scores this much. Otherwise the whole line is given.
 _WELL_PLACED = 0.1
@@ -240,10 +242,12 @@ def _in_line(tape: Tape, number: int, path: Path, matches: Matches, line: _Line,
 
 
 def _within(tape: Tape, recording: int, matches: Matches, line: _Line) -> np.ndarray:
-    """The places of the matches that end inside a line, or just after it, since a model emits late."""
+    """The places of the matches whose middle lies in a line."""
     begin, end = tape.bounds[recording : recording + 2]
-    limits = np.array([max(0, 100 * (time + LAG)) for time in line[:2]], tape.times.dtype)
-    return np.arange(*np.searchsorted(matches.last, begin + np.searchsorted(tape.times[begin:end], limits)))
+    limits = np.array([max(0, 100 * time) for time in (line.start, line.end + _OVERHANG)], tape.times.dtype)
+    near = np.arange(*np.searchsorted(matches.last, begin + np.searchsorted(tape.times[begin:end], limits)))
+    middles = (tape.times[matches.first[near]] + tape.times[matches.last[near]]) / 200 - LAG
+    return near[(line.start - LAG <= middles) & (middles <= line.end)]
 
 
 def _distinct(matches: Matches, scores: np.ndarray, places: np.ndarray, most: int) -> Iterator[int]:

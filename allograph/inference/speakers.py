@@ -37,7 +37,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 32, 267
 _MOST_FRAMES, _LEAST_FRAMES, _CLIP_FRAMES = 2000, 10, 300
 # The named voices with their vocal tracts stretched by these factors stand for all other voices.
 _WARPS = (0.88, 1.13)
-_SHRINKAGE = 0.3
+_SHRINKAGE, _FEW_FRAMES = 0.3, 200
 # The rest are log-likelihoods. A frame counts this much against a voice at most, since it may be a cough or a door.
 _WORST_FRAME = 8.0
 _CHANGE_IN_PAUSE, _CHANGE_IN_SPEECH = 30.0, 120.0
@@ -177,9 +177,6 @@ class _Models:
         self.frames = [frames.take(kept) for frames, kept in noisy]
         clips = [voice.clips[kept] for voice, (_, kept) in zip(voices, noisy, strict=True)]
         self.features = [frames.features() for frames in self.frames]
-        self.pooled = np.mean([np.cov(own.T) for own in self.features], 0) + 1e-3 * np.eye(_CEPSTRA + 2)
-        self.known = [_Gaussian(own, self.pooled) for own in self.features]
-        self.usual = list(map(self._usual_distance, self.features, clips))
         warped = (_in_noise(voice.warped, voice.noise, noise) for voice in voices)
         others = [frames.take(kept).features() for frames, kept in warped]
         # Every voice has the same share of the background, however much of it there is.
@@ -188,7 +185,14 @@ class _Models:
             for parts, rows in ((self.features, 300), (others, 600))
             for part in parts
         ]
-        self.background = _Gaussian(np.concatenate(shares), self.pooled)
+        everyone = np.concatenate(shares)
+        # A line or two do not show all the ways in which a voice varies.
+        weight = 1 / (1 + (sum(map(len, self.features)) / _FEW_FRAMES) ** 2)
+        within = np.mean([np.cov(own.T) for own in self.features], 0)
+        self.pooled = (1 - weight) * within + weight * np.cov(everyone.T) + 1e-3 * np.eye(_CEPSTRA + 2)
+        self.known = [_Gaussian(own, self.pooled) for own in self.features]
+        self.usual = list(map(self._usual_distance, self.features, clips))
+        self.background = _Gaussian(everyone, self.pooled)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Frames by states: each known voice, a stranger, and the two likeliest voices at once."""

@@ -95,6 +95,7 @@ class PlainTokenizer:
     """As much of transformers' WhisperTokenizer as decoding takes."""
 
     def __init__(self, pretrained: Pretrained) -> None:
+        self._backend: Any
         path = pretrained.tokenizer / "tokenizer.json"
         if has_content(path):
             try:

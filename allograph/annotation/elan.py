@@ -42,7 +42,7 @@ _CLOSING = r"</ALIGNABLE_ANNOTATION>\s*</ANNOTATION>"
 _MOST_QUICK_EDITS = 30
 _COUNTER = "lastUsedAnnotationId"
 # XML has no way to hold these. Surrogates stand for the bytes of a file name that is not UTF-8.
-_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _ORDER = ("LICENSE", "HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE", "LOCALE", "LANGUAGE", "CONSTRAINT")
 _NEW = b"""<ANNOTATION_DOCUMENT xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" FORMAT="2.8" VERSION="2.8"
     xsi:noNamespaceSchemaLocation="http://www.mpi.nl/tools/elan/EAFv2.8.xsd"/>"""
@@ -109,7 +109,7 @@ def retexted(stored: Document, document: Document) -> bytes | None:
         was = {segment.id: segment for segment in old.segments}
         for segment in new.segments:
             before = was.pop(segment.id, None)
-            if before is None or before[:2] != segment[:2] or new.constraint or _NOT_XML.search(segment.text):
+            if before is None or before[:2] != segment[:2] or new.constraint or NOT_XML.search(segment.text):
                 return None
             if before.text != segment.text:
                 edits.append((_pattern(before), f">{escape(segment.text)}</ANNOTATION_VALUE>"))
@@ -321,13 +321,13 @@ class _Writer:
             self._insert(element)
         else:
             element = self._tree.tiers[int(tier.key)]
-        element.set("TIER_ID", _NOT_XML.sub("\ufffd", tier.name))
+        element.set("TIER_ID", NOT_XML.sub("\ufffd", tier.name))
         if tier.parent:
-            element.set("PARENT_REF", _NOT_XML.sub("\ufffd", tier.parent))
+            element.set("PARENT_REF", NOT_XML.sub("\ufffd", tier.parent))
         parent, stated = self._tiers.get(tier.parent or ""), element.get("PARTICIPANT", "").strip()
         is_inherited = not stated and tier.key is not None and parent and parent.participant == tier.participant
         if tier.participant and tier.participant != stated and not is_inherited:
-            element.set("PARTICIPANT", _NOT_XML.sub("\ufffd", tier.participant))
+            element.set("PARTICIPANT", NOT_XML.sub("\ufffd", tier.participant))
         self._elements[tier.name] = element
         return element
 
@@ -523,7 +523,7 @@ class _Writer:
         value = annotation.find("ANNOTATION_VALUE")
         if text != _text(annotation):
             annotation.attrib.pop("CVE_REF", None)
-            (SubElement(annotation, "ANNOTATION_VALUE") if value is None else value).text = _NOT_XML.sub("\ufffd", text)
+            (SubElement(annotation, "ANNOTATION_VALUE") if value is None else value).text = NOT_XML.sub("\ufffd", text)
 
     def _slots(self, span: Span | Segment) -> list[str]:
         start, end = _milliseconds(span)
@@ -587,5 +587,5 @@ def _link_from(document: Path, link: Element, audio: Path) -> None:
         # No relative path leads to another drive on Windows, so the absolute link must do.
         link.attrib.pop("RELATIVE_MEDIA_URL", None)
         return
-    relative = _NOT_XML.sub(lambda character: quote(os.fsencode(character[0])), relative)
+    relative = NOT_XML.sub(lambda character: quote(os.fsencode(character[0])), relative)
     link.set("RELATIVE_MEDIA_URL", relative if relative.startswith("../") else f"./{relative}")

@@ -20,12 +20,13 @@ _FIELD = re.compile(r"\\(\w[\w@.-]*)(?:\s+(.*))?")
 # ELAN's markers, and Toolbox's own field for a stretch of a sound file: `\wav story.wav 1.5 3.25`.
 _BEGIN, _END, _SPEAKER = "elanbegin", "elanend", "elanparticipant"
 _SOUND = re.compile(r"(.+?)\s+(\d[\d:.]*)\s+(\d[\d:.]*)")
+_LONGEST_PATH = 500
 _NO_TIER = re.compile(r"elan.*|_.*|id|ref|block")
 
 # Times in milliseconds between two U+0015. Older files name the recording there too.
 _BULLET = re.compile(r"\x15[^\x15]*?(\d+)_(\d+)-?\x15")
-# What the parser leaves that is not said: terminators such as +..., prosody, and the joins of compounds.
-_CHAT_SIGNS = re.compile(r"(?<!\S)(?:\+\S*|www|0)(?!\S)|[+_‡„⇗↗→↘⇘≈≋∞]")
+# What the parser leaves that is not said: terminators such as +..., events, prosody, and the joins of compounds.
+_CHAT_SIGNS = re.compile(r"(?<!\S)(?:\+\S*|&=\S+|www|0)(?!\S)|[+_‡„⇗↗→↘⇘≈≋∞]")
 _CHAT_SIGNS_IN_WORDS = re.compile(r"[↑↓ˈˌ^≠°∆∇⁎⁇◉▁▔☺∬∙⌈⌉⌊⌋]")
 
 
@@ -42,10 +43,17 @@ class _Tiers(dict[str, Tier]):
             tier.untimed.append(text)
 
 
-def is_toolbox(path: Path, encoding: str | None = None) -> bool:
-    """Whether a text file starts with a backslash marker."""
+def has_markers(text: str) -> bool:
+    """Whether a text starts with a backslash marker, as Toolbox's do."""
+    return bool(_FIELD.fullmatch(text.lstrip().partition("\n")[0]))
+
+
+def is_timed_toolbox(path: Path, encoding: str | None = None) -> bool:
+    """Toolbox's lexicons, and its texts that have no times, end in .txt too."""
     with suppress(UserError):
-        return bool(_FIELD.fullmatch(next((line for _, line in read_lines(path, encoding) if line.strip()), "")))
+        if has_markers(next((line for _, line in read_lines(path, encoding) if line.strip()), "")):
+            fields = _fields(read_document(path, encoding))
+            return any(marker.lower() == _BEGIN or _sound(value) for marker, value in fields)
     return False
 
 
@@ -57,7 +65,7 @@ def read_toolbox(path: Path, encoding: str | None = None) -> Document:
         known = {marker.lower(): value for marker, value in record.items()}
         start, end = _seconds(known.get(_BEGIN, "")), _seconds(known.get(_END, ""))
         for marker, value in record.items():
-            if (sound := _SOUND.fullmatch(value)) and is_audio(sound[1]):
+            if sound := _sound(value):
                 sounds.add(sound[1])
                 start, end = (start, end) if _BEGIN in known else (_seconds(sound[2]), _seconds(sound[3]))
                 record[marker] = ""
@@ -72,8 +80,7 @@ def read_toolbox(path: Path, encoding: str | None = None) -> Document:
             links[-1] = links[-1]._replace(is_audio=value.startswith("audio"))
         elif marker.lower() == "elanmediaorigin" and links and value.isdecimal():
             links[-1] = links[-1]._replace(origin=int(value) / 1000)
-    timed = [segment.start for tier in tiers.values() for segment in tier.segments]
-    if len(sounds) > 1 or (timed and sum(marker == "id" for marker, _ in fields) > 1 and _starts_again(tiers)):
+    if len(sounds) > 1 or (sum(marker == "id" for marker, _ in fields) > 1 and _starts_again(tiers)):
         raise UserError(f"{path} holds the Toolbox texts of several recordings. Save each as a file of its own.")
     return Document(list(tiers.values()), links)
 
@@ -96,6 +103,11 @@ def _records(fields: list[tuple[str, str]]) -> Iterator[dict[str, str]]:
             record = {}
         record[marker] = f"{record.get(marker, '')} {value}".strip()
     yield record
+
+
+def _sound(value: str) -> re.Match[str] | None:
+    found = _SOUND.fullmatch(value) if len(value) < _LONGEST_PATH else None
+    return found if found and is_audio(found[1]) else None
 
 
 def _starts_again(tiers: _Tiers) -> bool:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from allograph.annotation import elan, subtitles, textgrid
+from allograph.annotation import elan, fieldwork, flex, subtitles, textgrid
 from allograph.annotation.document import Conflict, Document
 from allograph.annotation.provenance import (
     ALIGNER,
@@ -53,6 +53,11 @@ FORMATS = {
     ".textgrid": Format(textgrid.read, textgrid.write),
     ".srt": Format(subtitles.read, subtitles.write),
     ".vtt": Format(subtitles.read, subtitles.write),
+    ".flextext": Format(flex.read),
+    ".tbt": Format(fieldwork.read_toolbox),
+    ".sht": Format(fieldwork.read_toolbox),
+    ".cha": Format(fieldwork.read_chat),
+    ".trs": Format(fieldwork.read_transcriber),
 }
 
 
@@ -179,6 +184,8 @@ def exported(document: Document, suffix: str, seconds: float | None = None) -> b
         return "".join(
             f"{f'{s.speaker}: ' if s.speaker else ''}{' '.join(s.text.split())}\n" for s in segments
         ).encode()
+    if suffix.lower() == ".flextext":
+        return flex.to_flextext(document)
     path = document.path.with_suffix(suffix)
     end = max([seconds or 0.001, *(segment.end for segment in segments)])
     copy = (
@@ -205,6 +212,8 @@ def _as_evidence(segment: Segment) -> Segment:
 
 
 def _format(path: Path) -> Format:
+    if path.suffix.lower() == ".txt":
+        return Format(fieldwork.read_toolbox)
     if path.suffix.lower() not in FORMATS:
         raise UserError(f"{path} is not an annotation file. Name one that ends in {', '.join(FORMATS)}.")
     return FORMATS[path.suffix.lower()]

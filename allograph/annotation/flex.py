@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import regex
 
 from allograph.annotation.document import Document, Link
-from allograph.annotation.elan import _NOT_XML, parse_xml
+from allograph.annotation.elan import NOT_XML, parse_xml
 from allograph.annotation.tiers import Tier
 from allograph.annotation.transcript import Segment, State
 from allograph.core.errors import UserError
@@ -147,4 +147,4 @@ def _content(element: Element | None) -> str:
 
 
 def _legal(text: str) -> str:
-    return _NOT_XML.sub("", text)
+    return NOT_XML.sub("", text)

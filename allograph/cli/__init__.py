@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "score a model, or another system's transcripts, on a corpus",
     "keep": "keep today's model as the parent of tomorrow's",
     "approve": "accept corrected drafts as they now stand",
+    "export": "write a transcript for FLEx, as subtitles, or as a TextGrid or plain text",
     "compare": "tell whether a change helped, as Markdown for a review",
     "runs": "list experiments and commits with their settings and scores",
     "study": "run many languages, scripts and seeds from one card",

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import regex
 
+from allograph.annotation.flex import lexicon_lines
 from allograph.core.console import progress, say, warn
 from allograph.core.errors import UserError
 from allograph.core.roles import Role
@@ -69,7 +70,7 @@ def extra_text(params: Params, clips: Iterable[Clip]) -> ExtraText | ArpaFile | 
         return None
     path = locate(named)
     if not path.is_file():
-        raise UserError(f"{setting} is {named}, which is not a file. Name a text file or an ARPA file.")
+        raise UserError(f"{setting} is {named}, which is not a file. Name a text file, a LIFT lexicon or an ARPA file.")
     with path.open("rb") as file:
         if file.read(len(_KENLM_BINARY)) == _KENLM_BINARY:
             raise UserError(f"{setting}: {named} is in KenLM's binary form. Name the ARPA file that it was made from.")
@@ -111,7 +112,8 @@ def _read_text(path: Path, params: Params, held_out: Iterable[str]) -> ExtraText
     whole_lines = {sentence.encode() for sentence in sentences}
     letters, written = bytearray(), bytearray()
     numbers, ends, equal = array("q"), array("q"), array("b")
-    for number, line in progress(read_lines(path), f"Reading {path.name}", unit="line"):
+    lines = enumerate(lexicon_lines(path, params.lang), 1) if path.suffix.lower() == ".lift" else read_lines(path)
+    for number, line in progress(lines, f"Reading {path.name}", unit="line"):
         if line.startswith("#") or not line.strip():
             continue
         squeezed, words = zip(*map(treated, [line] if by_line else line.split()), strict=True)

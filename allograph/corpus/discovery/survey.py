@@ -12,7 +12,7 @@ from allograph.corpus.discovery.lists import Homes, find_homes, is_export
 from allograph.corpus.discovery.rivals import ELSEWHERE, Contender, settle_rivals
 from allograph.corpus.discovery.tree import Tree, key_of, may_be_data
 from allograph.corpus.layouts import demo, hub, loose_files, manifest, plugin
-from allograph.corpus.layouts.known import ANNOTATIONS, FILES, LAYOUTS, LISTS, list_layout
+from allograph.corpus.layouts.known import ANNOTATIONS, FILE_SUFFIXES, FILES, LAYOUTS, LISTS, file_layout, list_layout
 from allograph.corpus.reading.files import exists, is_audio, recording_of_name, without_audio_suffix, without_split
 from allograph.corpus.rows import Listing, NoTranscripts, Row, as_reason, draft_notes
 
@@ -93,9 +93,10 @@ def _layout_of_file(path: Path, card: Card) -> str:
         return "audio_files"
     if layout := list_layout(path.parent, [path.name]):
         return layout
-    if name.endswith(".txt") and (not recording_of_name(path.parent, path.stem) or is_export(path, card)):
-        return "manifest"
-    return next((layout for layout, known in FILES.items() if name.endswith(known.suffixes)), "manifest")
+    layout = file_layout(path, card.encoding)
+    if layout == "text_files" and name.endswith(".txt"):
+        return layout if recording_of_name(path.parent, path.stem) and not is_export(path, card) else "manifest"
+    return layout or "manifest"
 
 
 @dataclass
@@ -130,6 +131,12 @@ class _Survey:
         self._homes: Homes = find_homes(self._tree, request.card)
         self._text_tables = {*self._homes.loose_tables, *self._homes.failed_tables}
         self._recordings: dict[Row, str] = {}
+        self._transcript_files: dict[str | None, dict[Path, list[Path]]] = {}
+        """By layout, and then by folder."""
+        for folder, names in self._tree.folders.items():
+            for file in (folder / name for name in names if name.lower().endswith(FILE_SUFFIXES)):
+                by_folder = self._transcript_files.setdefault(file_layout(file, request.card.encoding), {})
+                by_folder.setdefault(folder, []).append(file)
 
     def read(self) -> tuple[str, Listing]:
         annotated = self._file_readings(list(ANNOTATIONS), set())
@@ -175,14 +182,13 @@ class _Survey:
         readings = []
         for layout in layouts:
             files = []
-            for folder, names in self._tree.folders.items():
-                found = [folder / name for name in names if name.lower().endswith(FILES[layout].suffixes)]
+            for folder, found in self._transcript_files.get(layout, {}).items():
                 if self._request.card.layout not in (None, layout):
                     self._tree.explain(found, f"the card's `layout` is {self._request.card.layout}")
                 elif self._homes.governs(folder) or key_of(folder) in listed:
                     self._tree.explain(found, f"a list says which of this folder's clips are used. {_TO_READ_TOO}")
                 else:
-                    files += self._transcripts(found, names) if layout == "text_files" else found
+                    files += self._transcripts(found, self._tree.folders[folder]) if layout == "text_files" else found
             if files:
                 depth = min(map(self._depth, {file.parent for file in files})) if layout in ANNOTATIONS else _LAST + 1
                 readings.append(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.annotation.fieldwork import is_timed_toolbox
 from allograph.corpus.card import Request
 from allograph.corpus.layouts import (
     annotations,
@@ -56,13 +57,25 @@ LISTS = {
 ANNOTATIONS = {
     "elan": FileLayout((".eaf",), annotations.read_annotated),
     "textgrid": FileLayout((".textgrid",), annotations.read_annotated),
+    "flextext": FileLayout((".flextext",), annotations.read_annotated),
+    "toolbox": FileLayout((".tbt", ".sht"), annotations.read_annotated),
+    "chat": FileLayout((".cha",), annotations.read_annotated),
+    "transcriber": FileLayout((".trs",), annotations.read_annotated),
 }
 FILES = ANNOTATIONS | {
     "subtitles": FileLayout(annotations.SUBTITLES, annotations.read_subtitles),
     "text_files": FileLayout(loose_files.SUFFIXES, loose_files.read_with_texts),
 }
 LAYOUTS = ("demo", "common_voice", "manifest", *list(LISTS)[1:], *FILES, "audio_files")
+FILE_SUFFIXES = tuple(suffix for layout in FILES.values() for suffix in layout.suffixes)
 
 
 def list_layout(folder: Path, names: list[str]) -> str | None:
     return next((name for name, layout in LISTS.items() if layout.recognises(folder, names)), None)
+
+
+def file_layout(path: Path, encoding: str | None) -> str | None:
+    name = path.name.lower()
+    if name.endswith(".txt") and is_timed_toolbox(path, encoding):
+        return "toolbox"
+    return next((layout for layout, known in FILES.items() if name.endswith(known.suffixes)), None)

@@ -7,9 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from allograph.annotation import files as annotation_files
+from allograph.annotation import subtitles
 from allograph.annotation.codes import why_not_speech
+from allograph.annotation.fieldwork import has_markers
 from allograph.annotation.provenance import beside, read_provenance
+from allograph.annotation.tiers import AmbiguousTiers
 from allograph.core.console import counted
+from allograph.core.errors import UserError
 from allograph.core.textfiles import read_document
 from allograph.corpus.card import Request
 from allograph.corpus.reading.files import (
@@ -53,14 +58,28 @@ class TextFile(NamedTuple):
     had_times: bool = False
     is_printed: bool = False
     """Each line starts with a recording's path, as `transcribe` prints it."""
+    is_toolbox: bool = False
 
 
 def read_transcript(path: Path, encoding: str | None = None) -> str:
-    return read_text_file(path, encoding).text
+    """What is said in a text, subtitle or annotation file, with a line for each of its lines or segments."""
+    if path.suffix.lower() not in annotation_files.FORMATS and not (found := read_text_file(path, encoding)).is_toolbox:
+        return found.text
+    try:
+        document = annotation_files.read(path, encoding=encoding)
+        tiers = document.transcripts()
+    except AmbiguousTiers:
+        tiers = []
+    untimed = [tier.untimed for tier in tiers if tier.untimed]
+    if not tiers or len(untimed) > 1 or (untimed and document.segments):
+        raise UserError(f"{path} has tiers or markers, and it is not clear what was said. Save that as plain text.")
+    return "\n".join(untimed[0] if untimed else (segment.text for segment in document.segments))
 
 
 def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
     document = read_document(path, encoding)
+    if has_markers(document):
+        return TextFile("", [], is_toolbox=True)
     # Under a label that has a range of frequencies, Audacity writes them after a backslash.
     lines = {n: line for n, line in enumerate(document.split("\n"), 1) if line.strip() and not line.startswith("\\\t")}
     if lines and all("\t" in line and is_audio(line.partition("\t")[0]) for line in lines.values()):
@@ -71,6 +90,10 @@ def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
         labels = [_label(number, line, timed.get(number)) for number, line in lines.items()]
         text = "\n".join(label.text for label in labels if label.text)
         return TextFile(text, labels if unit == "seconds" else [], had_times=True)
+    has_cues = any(">" in found[2] and ":" in found[1] for found in timed.values())
+    if has_cues and (cues := subtitles.read(path, encoding).segments):
+        labels = [Label(int(cue.id), cue.text, cue.start, cue.end) for cue in cues]
+        return TextFile("\n".join(cue.text for cue in cues), labels, had_times=True)
     if sum(bool(_STAMPED.match(line)) for line in lines.values()) >= max(2, len(lines) // 2):
         texts = [line[stamp.end() :] if (stamp := _STAMPED.match(line)) else line for line in lines.values()]
         return TextFile("\n".join(filter(None, texts)), [], had_times=True)
@@ -135,6 +158,8 @@ def read_with_texts(files: Sequence[Path], root: Path, request: Request) -> List
             rows.append(row.drop("missing audio", "there is no recording of the same name."))
             continue
         content = read_text_file(file, request.card.encoding)
+        if content.is_toolbox:
+            row.drop(MALFORMED, "it has Toolbox markers, but no times. Export it from ELAN with its time codes.")
         timed += content.had_times and not content.labels
         if content.is_printed and not (beside(file).is_file() and read_provenance(beside(file)).approved):
             row.drop(UNCORRECTED, "it is as `transcribe` prints it. Once it is right, delete the path before the text.")

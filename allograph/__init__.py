@@ -43,7 +43,7 @@ def convert(text: str, lang: str, script: str) -> str:
 
 def clean(text: str, corpus: str) -> str | None:
     """Remove a corpus's mark-up from a transcript. None means that the row should be dropped."""
-    from allograph.corpus.reading.cleanup import clean_transcript
+    from allograph.corpus.cleanup import clean_transcript
 
     return clean_transcript(text, corpus)
 

@@ -23,8 +23,8 @@ from allograph.cli.recordings import (
 )
 from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
+from allograph.corpus.files import AUDIO_SUFFIXES
 from allograph.corpus.layouts.loose_files import read_transcript
-from allograph.corpus.reading.files import AUDIO_SUFFIXES
 from allograph.inference.drafting import realign
 from allograph.models.config import read_config
 

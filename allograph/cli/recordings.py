@@ -15,7 +15,7 @@ from allograph.annotation.tiers import matching, with_examples
 from allograph.annotation.transcript import Segment, Sentence, Unplaced, Word
 from allograph.core.console import counted, progress, say
 from allograph.core.errors import UserError
-from allograph.corpus.reading.files import files_ending
+from allograph.corpus.files import files_ending
 from allograph.corpus.rows import storable
 from allograph.models.devices.device_choice import add_device_argument
 

@@ -23,7 +23,7 @@ from allograph.cli.recordings import (
 )
 from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
-from allograph.corpus.reading.files import files_ending
+from allograph.corpus.files import files_ending
 from allograph.inference.drafting import Drafter
 from allograph.inference.speakers import Voices
 from allograph.models.config import read_config

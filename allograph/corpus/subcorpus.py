@@ -9,12 +9,12 @@ from pathlib import Path
 from allograph.audio.files import SAMPLE_RATE
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card
+from allograph.corpus.cleanup import Cleaner
 from allograph.corpus.clips import Clip
 from allograph.corpus.decoded import Decoded
 from allograph.corpus.discovery.survey import open_source
 from allograph.corpus.extraction import Audio
-from allograph.corpus.reading.cleanup import Cleaner
-from allograph.corpus.reading.files import AudioFolder, is_audio, without_audio_suffix
+from allograph.corpus.files import AudioFolder, is_audio, without_audio_suffix
 from allograph.corpus.rows import MALFORMED, Listing, Row, storable
 from allograph.corpus.sources import Source
 from allograph.corpus.splitting.keys import speaker_key

@@ -23,7 +23,7 @@ from allograph.audio.suffixes import is_audio
 from allograph.audio.vad import spoken_utterances
 from allograph.core.errors import UserError
 from allograph.core.storage import digest, write_bytes, write_text
-from allograph.corpus.reading.files import recordings_among
+from allograph.corpus.files import recordings_among
 from allograph.editor.guard import Refusal
 from allograph.editor.lines import Line
 from allograph.editor.recording import Recording, linked_names

@@ -20,10 +20,10 @@ from allograph.audio.pauses import POWER_SECONDS, power_profile
 from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_lines
+from allograph.corpus.cleanup import Cleaner
 from allograph.corpus.clips import Clip
+from allograph.corpus.files import AUDIO_SUFFIXES
 from allograph.corpus.gather import Corpus
-from allograph.corpus.reading.cleanup import Cleaner
-from allograph.corpus.reading.files import AUDIO_SUFFIXES
 from allograph.corpus.splitting.keys import sentence_key
 from allograph.text.marks import SpeakerLabels
 

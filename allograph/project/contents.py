@@ -17,7 +17,7 @@ from allograph.core.errors import UserError
 from allograph.core.plugin import plugin_key
 from allograph.core.stages import LOCAL_STATE
 from allograph.core.storage import digest, file_digest, read_json, write_json, write_text
-from allograph.corpus.reading.files import is_audio, walk
+from allograph.corpus.files import is_audio, walk
 from allograph.corpus.sources import Source
 
 MOST_RECORDINGS_HASHED = 50_000

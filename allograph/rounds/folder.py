@@ -18,9 +18,9 @@ from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import read_jsonl
 from allograph.corpus.card import Card
+from allograph.corpus.files import files_ending
 from allograph.corpus.layouts.annotations import finder_for
 from allograph.corpus.layouts.media import microphones
-from allograph.corpus.reading.files import files_ending
 from allograph.corpus.rows import UNCORRECTED, NoTranscripts, Row
 from allograph.corpus.sources import Source
 from allograph.corpus.splitting.split_names import split_named

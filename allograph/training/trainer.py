@@ -16,7 +16,7 @@ from allograph.core.errors import UserError
 from allograph.core.roles import Role
 from allograph.core.storage import file_digest, locate, write_text
 from allograph.corpus.clips import Clip, with_role
-from allograph.corpus.reading.files import AUDIO_SUFFIXES, files_ending
+from allograph.corpus.files import AUDIO_SUFFIXES, files_ending
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
 from allograph.inference.baseline import Baseline, published_choice

@@ -6,7 +6,7 @@ import allograph
 from allograph.core.errors import UserError
 from allograph.core.storage import read_jsonl
 from allograph.corpus.card import Card, Marks
-from allograph.corpus.reading.cleanup import Cleaner
+from allograph.corpus.cleanup import Cleaner
 from allograph.corpus.rows import Row
 
 VECTORS = list(read_jsonl(Path(__file__).parents[1] / "vectors/corpora.jsonl"))

@@ -9,9 +9,9 @@ from allograph.core.errors import UserError
 from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Card
 from allograph.corpus.discovery.tree import Tree
+from allograph.corpus.files import recordings_among, split_among, without_audio_suffix, without_split
 from allograph.corpus.layouts.known import ANNOTATIONS, LAYOUTS, LISTS, list_layout
 from allograph.corpus.layouts.manifest import USUAL_STEMS, may_be_printed, open_table
-from allograph.corpus.reading.files import recordings_among, split_among, without_audio_suffix, without_split
 from allograph.corpus.rows import as_reason
 from allograph.corpus.splitting.split_names import split_named
 from allograph.corpus.tables.delimited import elan_columns

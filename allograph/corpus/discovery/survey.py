@@ -11,9 +11,9 @@ from allograph.corpus.card import Card, Request, card_path, is_card
 from allograph.corpus.discovery.lists import Homes, find_homes, is_export
 from allograph.corpus.discovery.rivals import ELSEWHERE, Contender, settle_rivals
 from allograph.corpus.discovery.tree import Tree, key_of, may_be_data
+from allograph.corpus.files import exists, is_audio, recording_of_name, without_audio_suffix, without_split
 from allograph.corpus.layouts import demo, hub, loose_files, manifest, plugin
 from allograph.corpus.layouts.known import ANNOTATIONS, FILE_SUFFIXES, FILES, LAYOUTS, LISTS, file_layout, list_layout
-from allograph.corpus.reading.files import exists, is_audio, recording_of_name, without_audio_suffix, without_split
 from allograph.corpus.rows import Listing, NoTranscripts, Row, as_reason, draft_notes
 
 # What is told by a file's name alone comes after every list and annotation file, however deep those lie.

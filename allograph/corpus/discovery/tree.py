@@ -7,8 +7,7 @@ from pathlib import Path
 
 from allograph.annotation.provenance import SUFFIX
 from allograph.corpus.card import Request
-from allograph.corpus.layouts.common_voice import clip_folders
-from allograph.corpus.reading.files import (
+from allograph.corpus.files import (
     AudioFolder,
     is_audio,
     recordings_among,
@@ -16,6 +15,7 @@ from allograph.corpus.reading.files import (
     walk,
     without_audio_suffix,
 )
+from allograph.corpus.layouts.common_voice import clip_folders
 from allograph.corpus.rows import Row, Unread, storable
 from allograph.corpus.splitting.split_names import split_named
 from allograph.corpus.tables.formats import TABLE_SUFFIXES

@@ -23,9 +23,9 @@ from allograph.annotation.transcript import Segment, State
 from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request
+from allograph.corpus.files import AudioFolder, files_ending, is_audio, split_of_folder
 from allograph.corpus.layouts.loose_files import recording_of
 from allograph.corpus.layouts.media import Media, Recording
-from allograph.corpus.reading.files import AudioFolder, files_ending, is_audio, split_of_folder
 from allograph.corpus.rows import MALFORMED, UNCORRECTED, Listing, Row, draft_notes
 from allograph.text.languages import base_language
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from allograph.core.textfiles import read_lines, read_pairs
 from allograph.corpus.card import Request
-from allograph.corpus.reading.files import AudioFolder, files_ending, split_of_folder
+from allograph.corpus.files import AudioFolder, files_ending, split_of_folder
 from allograph.corpus.rows import MALFORMED, Listing, Row
 from allograph.corpus.tables.cells import seconds_in
 

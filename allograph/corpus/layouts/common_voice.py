@@ -9,8 +9,8 @@ from pathlib import Path
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_lines
 from allograph.corpus.card import Request
+from allograph.corpus.files import walk
 from allograph.corpus.layouts.manifest import read_one
-from allograph.corpus.reading.files import walk
 from allograph.corpus.rows import Listing
 from allograph.corpus.tables.sheets import Record
 from allograph.text.languages import base_language

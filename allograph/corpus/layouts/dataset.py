@@ -15,7 +15,7 @@ import soundfile
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
-from allograph.corpus.reading.files import (
+from allograph.corpus.files import (
     AudioFolder,
     files_ending,
     is_audio,

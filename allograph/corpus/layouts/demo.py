@@ -11,8 +11,8 @@ import regex
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request
+from allograph.corpus.files import AudioFolder
 from allograph.corpus.layouts.synthesis import Utterance, synthesise
-from allograph.corpus.reading.files import AudioFolder
 from allograph.corpus.rows import Listing, Row
 from allograph.text.espeak import phonemes, voice_for
 from allograph.text.languages import base_language, subtags

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from allograph.core.console import counted, progress, say, warn
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request, card_path
+from allograph.corpus.files import exists
 from allograph.corpus.layouts.dataset import EmbeddedAudio, Item, Opener, choose_columns, embedded_rows, parquet_rows
 from allograph.corpus.layouts.hub_files import CONVERTED, Clone, Repository, in_words, plain_hub_errors
-from allograph.corpus.reading.files import exists
 from allograph.corpus.rows import Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
 from allograph.corpus.tables.sheets import Sheet

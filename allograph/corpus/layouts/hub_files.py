@@ -16,7 +16,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.storage import digest, record_commit, recorded_commit, replacing, write_bytes
 from allograph.corpus.card import Card
-from allograph.corpus.reading.files import AudioFolder, is_audio, walk
+from allograph.corpus.files import AudioFolder, is_audio, walk
 
 CACHE_KIND = "datasets"
 

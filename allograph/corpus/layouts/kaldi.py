@@ -14,7 +14,7 @@ from typing import NamedTuple
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_pairs
 from allograph.corpus.card import Request
-from allograph.corpus.reading.files import AudioFolder, is_audio, split_of_folder, walk
+from allograph.corpus.files import AudioFolder, is_audio, split_of_folder, walk
 from allograph.corpus.rows import COMMAND, MALFORMED, Listing, Row, Unread
 from allograph.corpus.tables.cells import seconds_in
 from allograph.corpus.tables.rows import require_own_audio

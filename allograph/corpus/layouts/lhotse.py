@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request
+from allograph.corpus.files import AudioFolder, files_ending, split_of_folder
 from allograph.corpus.layouts.kaldi import recording_in
-from allograph.corpus.reading.files import AudioFolder, files_ending, split_of_folder
 from allograph.corpus.rows import COMMAND, MALFORMED, MISSING, Listing, Row, Unread, storable
 from allograph.corpus.splitting.split_names import split_named
 from allograph.corpus.tables.cells import language_in, same_language

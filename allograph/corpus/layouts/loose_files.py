@@ -17,7 +17,7 @@ from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_document
 from allograph.corpus.card import Request
-from allograph.corpus.reading.files import (
+from allograph.corpus.files import (
     AUDIO_SUFFIXES,
     AudioFolder,
     is_audio,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from allograph.corpus.card import Card, Request
-from allograph.corpus.reading.files import AudioFolder, recording_of_name, split_among, split_of_folder
+from allograph.corpus.files import AudioFolder, recording_of_name, split_among, split_of_folder
 from allograph.corpus.rows import Listing, Unread
 from allograph.corpus.splitting.split_names import split_named
 from allograph.corpus.tables.formats import read_table, table_stem

@@ -17,7 +17,7 @@ from allograph.audio.decoders import read_header
 from allograph.audio.files import SAMPLE_RATE, AudioError, own_channels, stream_audio
 from allograph.audio.pauses import runs
 from allograph.core.errors import UserError
-from allograph.corpus.reading.files import AudioFolder, is_audio, without_audio_suffix
+from allograph.corpus.files import AudioFolder, is_audio, without_audio_suffix
 
 _SAME_LENGTH_SECONDS = 0.002
 # Lossy codecs pad a recording a little.

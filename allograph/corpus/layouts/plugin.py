@@ -8,7 +8,7 @@ from typing import Any
 
 from allograph.core.plugin import Plugin, plugin_with
 from allograph.corpus.card import Request
-from allograph.corpus.reading.files import AudioFolder
+from allograph.corpus.files import AudioFolder
 from allograph.corpus.rows import Listing, Row
 
 _KINDS: dict[str, Any] = {"path": str | os.PathLike, "text": str, "start": numbers.Real, "end": numbers.Real}

@@ -14,7 +14,7 @@ from rapidfuzz import fuzz
 
 from allograph.annotation.codes import why_not_speech
 from allograph.core.textfiles import MAX_LINE
-from allograph.corpus.reading.files import AudioFolder, is_audio
+from allograph.corpus.files import AudioFolder, is_audio
 from allograph.corpus.tables.cells import seconds_in
 from allograph.corpus.tables.sheets import TITLE_ROWS, ColumnFinder, Header, NoManifestError, Record, Sheet
 

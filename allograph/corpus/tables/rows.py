@@ -15,7 +15,7 @@ from allograph.annotation.transcript import Segment
 from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.corpus.card import Request
-from allograph.corpus.reading.files import exists, is_absolute, path_parts, without_audio_suffix
+from allograph.corpus.files import exists, is_absolute, path_parts, without_audio_suffix
 from allograph.corpus.rows import MALFORMED, MISSING, UNCORRECTED, AudioStore, Listing, Row, Unread
 from allograph.corpus.splitting.keys import sentence_key
 from allograph.corpus.tables import cells

@@ -1,1 +1,0 @@
-"""Finding a corpus's files and reading their text, whatever the layout."""

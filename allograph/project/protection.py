@@ -56,6 +56,9 @@ def refuse_outputs_as_inputs(setting: str, paths: Iterable[Path]) -> None:
 
 def refuse_namesakes(root: Path) -> None:
     """Stop at a file with the name of an output, unless its stage has run in this clone or dvc.lock records it."""
+    # Stages that DVC restores from its cache leave no mark, but report always runs, and after them all.
+    if (root / STAGES["report"].mark).exists():
+        return
     unstarted = [stage for stage in STAGES.values() if not (root / stage.mark).exists()]
     present = [Path(output) for stage in unstarted for output in stage.writes if (root / output).is_file()]
     if present and (root / "dvc.lock").is_file():

@@ -18,7 +18,7 @@ PLANTED = [
     *("data/audio/story.wav", "data/text/notes.txt", "data/train/wav.scp", "data/train/metadata.jsonl"),
     *("data/corpus/deep/er/a.eaf", "data/vocab/words.csv", "data/eval/text", "data/eval/mine.json"),
     *("data/model/speakers.json", "data/model/notes.docx", "data/model/encoder/mine.txt", "data/model/base/mine.txt"),
-    "reports/figures/mine.png",
+    *("data/corpus/clips/a-0123456789.eaf", "data/corpus/clips/interview-1710496800.wav", "reports/figures/mine.png"),
 ]
 
 # Writes each output with the settings as its content, in the hundredth of the time that the real stage takes.
@@ -66,6 +66,12 @@ def test_a_namesake_of_an_output_stops_the_pipeline_until_its_stage_has_run_here
     with pytest.raises(UserError, match=f"these:\n  {name}\nMove"):
         watch()
     put(next(stage.mark for stage in STAGES.values() if name in stage.writes))
+    watch()
+
+
+def test_outputs_are_ours_once_the_pipeline_has_run_to_its_end():
+    put("data/model/config.json")
+    put(STAGES["report"].mark)
     watch()
 
 

@@ -106,7 +106,7 @@ class Learning:
             summary = _json_object(result.read())
         said = "\n".join(messages[-_MOST_MESSAGES:])
         if summary:
-            self.outcome = summary | {"messages": said}
+            self.outcome = summary | {"warnings": [line for line in messages if line.startswith("Warning: ")]}
         elif running["cancelling"]:
             self.outcome = {"cancelled": True}
         else:

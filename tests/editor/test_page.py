@@ -373,4 +373,5 @@ def test_a_round_of_learning_drafts_while_one_types_and_then_the_tape_can_be_sea
         press(tab, "Enter")
         expect(tab.locator("textarea")).to_have_value(said[3].text)
         press(tab, "Control+g")
-        expect(tab.locator(".hits .written").first).to_have_text(said[3].text)
+        expect(tab.locator(".example")).to_contain_text("story.wav")
+        expect(tab.locator(".hits")).to_contain_text(said[3].text)

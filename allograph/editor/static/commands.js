@@ -47,8 +47,19 @@ const GROUPS = {
   },
 };
 const KEYS = Object.assign({}, ...Object.values(GROUPS));
-const COMMANDS = new Map([...Object.entries(KEYS).map(([name, key]) => [key, name]), ["Ctrl+Y", "redo"], ["Ctrl+/", "keys"]]);
-const SIGNS = { ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc", PageUp: "PgUp", PageDown: "PgDn", ...(ON_APPLE && { Ctrl: "⌘", Alt: "⌥" }) };
+const COMMANDS = new Map([
+  ...Object.entries(KEYS).map(([name, key]) => [key, name]),
+  ["Ctrl+Y", "redo"],
+  ["Ctrl+/", "keys"],
+]);
+const SIGNS = {
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Escape: "Esc",
+  PageUp: "PgUp",
+  PageDown: "PgDn",
+  ...(ON_APPLE && { Ctrl: "⌘", Alt: "⌥" }),
+};
 
 export const shortcut = (name) => KEYS[name].replace(/\w+/g, (part) => SIGNS[part] ?? part);
 
@@ -58,7 +69,8 @@ export function commandOf(event) {
   const control = event.ctrlKey || event.metaKey;
   let key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
   // A Cyrillic or Arabic layout has no Z, and a Czech one has its digits under Shift, so there the key's place counts.
-  if (/^Digit/.test(event.code) || !/^[ -~]+$/.test(key)) key = { Comma: ",", Period: "." }[event.code] ?? event.code.replace(/^Key|^Digit/, "");
+  if (/^Digit/.test(event.code) || !/^[ -~]+$/.test(key))
+    key = { Comma: ",", Period: "." }[event.code] ?? event.code.replace(/^Key|^Digit/, "");
   const pressed = [control && "Ctrl", event.altKey && "Alt", event.shiftKey && "Shift", key].filter(Boolean).join("+");
   return /^Ctrl\+[1-9]$/.test(pressed) ? "nthSpeaker" : COMMANDS.get(pressed);
 }
@@ -66,5 +78,9 @@ export function commandOf(event) {
 export function showKeys() {
   const row = (name) => h("div", {}, h("dt", {}, t(name)), h("dd", {}, h("kbd", {}, shortcut(name))));
   const group = ([title, keys]) => h("section", {}, h("h3", {}, t(title)), h("dl", {}, Object.keys(keys).map(row)));
-  return openDialog(t("keys"), [h("div", { class: "key-groups" }, Object.entries(GROUPS).map(group)), h("p", { class: "hint" }, t("pointerHelp"))], "wide");
+  return openDialog(
+    t("keys"),
+    [h("div", { class: "key-groups" }, Object.entries(GROUPS).map(group)), h("p", { class: "hint" }, t("pointerHelp"))],
+    "wide",
+  );
 }

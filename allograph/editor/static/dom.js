@@ -19,6 +19,8 @@ const ICONS = {
   undo: "M9 5L4.5 9.5 9 14M5 9.5h9.5a4.75 4.75 0 0 1 0 9.5H11",
   redo: "M15 5l4.5 4.5L15 14M19 9.5H9.5a4.75 4.75 0 0 0 0 9.5H13",
   search: "M10.5 4.5a6 6 0 1 0 0 12 6 6 0 0 0 0-12M15 15l5 5",
+  zoomIn: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M15.5 15.5L20 20M8 10.5h5M10.5 8v5",
+  zoomOut: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M15.5 15.5L20 20M8 10.5h5",
   replace: "M5 8.5h13M14.5 5L18 8.5 14.5 12M19 15.5H6M9.5 12L6 15.5 9.5 19",
   speaker: "M12 4.5a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7M5 20a7 5.5 0 0 1 14 0",
   export: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
@@ -75,7 +77,12 @@ export function clock(seconds) {
 }
 
 export function working(label, done) {
-  return h("div", { class: "working" }, h("p", {}, label), h("progress", { max: 1, value: done || null, "aria-label": label }));
+  return h(
+    "div",
+    { class: "working" },
+    h("p", {}, label),
+    h("progress", { max: 1, value: done || null, "aria-label": label }),
+  );
 }
 
 export const problem = (...content) => h("div", { class: "problem" }, icon("warning"), h("div", {}, content));

@@ -22,12 +22,18 @@ const milliseconds = (time) => Math.round(time * 1000) / 1000;
 
 export async function editorPage(main, { name, at }, signal) {
   try {
-    const transcript = await Transcript.open(name, (done) => fill(main, working(t("preparing", { name }), done)), signal);
+    const transcript = await Transcript.open(
+      name,
+      (done) => fill(main, working(t("preparing", { name }), done)),
+      signal,
+    );
     const peaks = new Uint8Array(await (await request(url("peaks", { name }), { signal })).arrayBuffer());
     new Editor(main, transcript, peaks, signal).goTo(at === undefined ? null : Number(at), true);
   } catch (error) {
     if (signal.aborted) return;
-    const cause = error.tiers ? tierQuestion(error.tiers, () => editorPage(main, { name, at }, signal)) : problem(error.message);
+    const cause = error.tiers
+      ? tierQuestion(error.tiers, () => editorPage(main, { name, at }, signal))
+      : problem(error.message);
     fill(main, h("div", { class: "page" }, h("h1", {}, h("bdi", {}, name)), cause));
   }
 }
@@ -53,7 +59,10 @@ class Editor {
     on(document, "selectionchange", () => document.activeElement === this.list.box && this.offers.update());
     on(document, "theme", () => this.waveform.draw());
     if (transcript.restored) transcript.dispatchEvent(new Event("restored"));
-    get("vocabulary").then((vocabulary) => this.offers.learn(vocabulary), () => {});
+    get("vocabulary").then(
+      (vocabulary) => this.offers.learn(vocabulary),
+      () => {},
+    );
     this.#keepFresh();
   }
 
@@ -78,9 +87,20 @@ class Editor {
   #layout() {
     const button = (name, picture, kind = "quiet square") => {
       const label = kind.includes("square") ? null : h("span", {}, t(name));
-      const attributes = { type: "button", class: kind, title: `${t(name)} (${shortcut(name)})`, "aria-label": t(name) };
+      const attributes = {
+        type: "button",
+        class: kind,
+        title: `${t(name)} (${shortcut(name)})`,
+        "aria-label": t(name),
+      };
       const key = kind.includes("keyed") && h("kbd", {}, shortcut(name));
-      const element = h("button", { ...attributes, onclick: () => this.run(name) }, picture && icon(picture), label, key);
+      const element = h(
+        "button",
+        { ...attributes, onclick: () => this.run(name) },
+        picture && icon(picture),
+        label,
+        key,
+      );
       // The cursor, which says where to split, stays in the text.
       element.addEventListener("mousedown", (event) => event.preventDefault());
       this.#buttons.set(name, element);
@@ -100,8 +120,17 @@ class Editor {
         { class: "toolbar" },
         h("div", { class: "title" }, h("h1", {}, h("bdi", {}, this.name)), this.share),
         group(button("undo", "undo"), button("redo", "redo")),
-        group(button("split", "split"), button("merge", "merge"), button("addLine", "plus"), button("deleteLine", "remove")),
-        group(button("speaker", "speaker", "quiet"), button("replace", "replace", "quiet"), button("export", "export", "quiet")),
+        group(
+          button("split", "split"),
+          button("merge", "merge"),
+          button("addLine", "plus"),
+          button("deleteLine", "remove"),
+        ),
+        group(
+          button("speaker", "speaker", "quiet"),
+          button("replace", "replace", "quiet"),
+          button("export", "export", "quiet"),
+        ),
         button("keys", "keys", "quiet keyed"),
       ),
       h("div", { class: "sound" }, this.waveform.element, this.selectionBar),
@@ -113,6 +142,7 @@ class Editor {
         { class: "toolbar transport" },
         group(button("play", "play", "keyed"), button("replay", "replay"), button("playOn", "playOn")),
         group(button("slower", "minus"), this.speed, button("faster", "plus")),
+        group(button("zoomOut", "zoomOut"), button("zoomIn", "zoomIn")),
         h("span", { class: "spacer" }),
         button("nextDoubt", "doubt", "quiet keyed"),
         button("notSure", "unsure", "keyed"),
@@ -122,7 +152,8 @@ class Editor {
   }
 
   #render() {
-    if (this.line && !this.#lines.includes(this.line)) this.line = this.#lineAt(this.line.start + 0.001, this.line.tier);
+    if (this.line && !this.#lines.includes(this.line))
+      this.line = this.#lineAt(this.line.start + 0.001, this.line.tier);
     this.line ??= this.#lines[0] ?? null;
     this.transcript.pin(this.line);
     this.list.render();
@@ -133,7 +164,11 @@ class Editor {
     const share = seconds(this.#lines.filter((line) => line.state === "checked")) / (seconds(this.#lines) || 1);
     this.share.textContent = `${clock(this.transcript.seconds)} · ${t("shareChecked", { share: percent(Math.floor(share * 100) / 100) })}`;
     const conflicts = JSON.stringify(this.transcript.conflicts);
-    if (conflicts !== this.#shownConflicts) fill(this.conflicts, this.transcript.conflicts.map((each) => conflictCard(this, each)));
+    if (conflicts !== this.#shownConflicts)
+      fill(
+        this.conflicts,
+        this.transcript.conflicts.map((each) => conflictCard(this, each)),
+      );
     this.#shownConflicts = conflicts;
   }
 
@@ -141,14 +176,18 @@ class Editor {
     this.#buttons.get("undo").disabled = !this.transcript.canUndo;
     this.#buttons.get("redo").disabled = !this.transcript.canRedo;
     // The button keeps its element, since a click is lost if what was pressed is replaced.
-    this.#buttons.get("play").querySelector("path").setAttribute("d", icon(player.playing ? "pause" : "play").firstChild.getAttribute("d"));
+    this.#buttons
+      .get("play")
+      .querySelector("path")
+      .setAttribute("d", icon(player.playing ? "pause" : "play").firstChild.getAttribute("d"));
     this.speed.value = `${number(player.speed)}×`;
     this.selectionBar.hidden = !this.waveform.selection;
   }
 
   #followSound() {
     const time = this.time;
-    const reached = this.#playsOn && player.playing && this.#lines.findLast((line) => line.start <= time && time < line.end);
+    const reached =
+      this.#playsOn && player.playing && this.#lines.findLast((line) => line.start <= time && time < line.end);
     if (reached && reached.start > this.line.start && !this.line.composing) this.#show(reached);
     this.list.light(time);
     this.waveform.follow(player.playing ? time : null);
@@ -178,11 +217,14 @@ class Editor {
   #movesCursor(name) {
     const { clientHeight, selectionStart, selectionEnd, value } = this.list.box;
     const wraps = clientHeight > 2 * parseFloat(getComputedStyle(this.list.box).lineHeight);
-    return wraps && ((name === "previousLine" && selectionStart > 0) || (name === "nextLine" && selectionEnd < value.length));
+    return (
+      wraps && ((name === "previousLine" && selectionStart > 0) || (name === "nextLine" && selectionEnd < value.length))
+    );
   }
 
   run(name, event) {
-    if (!this.line && !["addLine", "undo", "redo", "keys", "replace", "searchSound", "playOn", "play"].includes(name)) return;
+    if (!this.line && !["addLine", "undo", "redo", "keys", "replace", "searchSound", "playOn", "play"].includes(name))
+      return;
     this[name](event);
   }
 
@@ -190,12 +232,19 @@ class Editor {
 
   #lineAt(time, tier) {
     const around = this.#lines.filter((line) => line.start <= time && time < line.end);
-    return around.find((line) => line.tier === tier) ?? around[0] ?? this.#lines.find((line) => line.start >= time) ?? this.#lines.at(-1) ?? null;
+    return (
+      around.find((line) => line.tier === tier) ??
+      around[0] ??
+      this.#lines.find((line) => line.start >= time) ??
+      this.#lines.at(-1) ??
+      null
+    );
   }
 
   /** Open the line at a time, or else the first that is not checked. */
   goTo(time, isOpening = false) {
-    const line = time === null ? (this.#lines.find(({ state }) => state !== "checked") ?? this.#lines[0]) : this.#lineAt(time);
+    const line =
+      time === null ? (this.#lines.find(({ state }) => state !== "checked") ?? this.#lines[0]) : this.#lineAt(time);
     if (line) return this.choose(line, { play: !isOpening });
     this.#render();
     this.waveform.show({ start: time ?? 0, end: time ?? 0 });
@@ -250,7 +299,7 @@ class Editor {
 
   leaveLine() {
     if (document.activeElement !== this.list.box) this.list.focus();
-    else if (!this.waveform.selection) this.#buttons.get("play").focus();
+    else if (!this.waveform.selection) (this.conflicts.querySelector("button") ?? this.#buttons.get("keys")).focus();
     this.waveform.selection = null;
     this.#render();
   }
@@ -280,7 +329,10 @@ class Editor {
     const line = [this.line, ...this.#lines].find((each) => each && each.start <= time && time < each.end);
     if (line && line !== this.line) return this.choose(line, { play: true });
     this.waveform.selection = null;
-    this.#play({ start: time, end: line?.end ?? this.#lines.find(({ start }) => start > time)?.start ?? this.transcript.seconds });
+    this.#play({
+      start: time,
+      end: line?.end ?? this.#lines.find(({ start }) => start > time)?.start ?? this.transcript.seconds,
+    });
   }
 
   /** After a drag over the waveform. */
@@ -308,9 +360,17 @@ class Editor {
   /** The query is what was dragged over, or else the selected words, or the word at the cursor, or the line. */
   searchSound() {
     const { selectionStart: from, selectionEnd: to } = this.list.box ?? {};
-    const words = this.line ? tokens(this.line).filter((word) => word.start !== undefined && word.from <= to && from <= word.to) : [];
-    const stretch = this.waveform.selection ?? (words.length ? { start: words[0].start, end: words.at(-1).end } : this.line);
-    if (stretch) location.hash = address("search", { like: this.name, start: milliseconds(stretch.start), end: milliseconds(stretch.end) });
+    const words = this.line
+      ? tokens(this.line).filter((word) => word.start !== undefined && word.from <= to && from <= word.to)
+      : [];
+    const stretch =
+      this.waveform.selection ?? (words.length ? { start: words[0].start, end: words.at(-1).end } : this.line);
+    if (stretch)
+      location.hash = address("search", {
+        like: this.name,
+        start: milliseconds(stretch.start),
+        end: milliseconds(stretch.end),
+      });
   }
 
   // Correcting
@@ -375,7 +435,8 @@ class Editor {
     const guess = () => this.waveform.quietestNear(line.start + share * length, Math.min(0.5, length / 4));
     const time = milliseconds(paused ?? timeAt(line, place) ?? guess());
     const atAnEnd = line.text && (place === 0 || place === line.text.length);
-    if ((atAnEnd && paused === null) || Math.min(time - line.start, line.end - time) < SHORTEST) return notify(t("cannotSplit"));
+    if ((atAnEnd && paused === null) || Math.min(time - line.start, line.end - time) < SHORTEST)
+      return notify(t("cannotSplit"));
     const part = (text, start, end) => {
       const words = line.words.filter(([, from, to]) => start <= (from + to) / 2 && (from + to) / 2 < end);
       return { text, start, end, words, state: text ? line.state : "draft", gone: false };
@@ -392,10 +453,14 @@ class Editor {
     const [line, next] = [this.line, this.#tierNeighbour(1)];
     if (!next) return notify(t("nothingToMerge"));
     // An empty line that nobody has typed in may hold speech, so a checked line does not vouch for it.
-    const state = line.state === next.state ? line.state : [line.state, next.state].includes("unsure") ? "unsure" : "edited";
+    const state =
+      line.state === next.state ? line.state : [line.state, next.state].includes("unsure") ? "unsure" : "edited";
     const merged = { text: joined(line.text, next.text), end: next.end, words: [...line.words, ...next.words], state };
     const caret = line.text.length;
-    this.transcript.change([[line, merged], [next, { gone: true }]]);
+    this.transcript.change([
+      [line, merged],
+      [next, { gone: true }],
+    ]);
     this.choose(line, { caret });
   }
 
@@ -411,7 +476,10 @@ class Editor {
     const edits = [[line, { [edge]: time }]];
     if (neighbour && overlap({ ...line, [edge]: time }, neighbour)) edits.push([neighbour, { [facing]: time }]);
     this.transcript.change(edits);
-    const heard = edge === "start" ? { start: time, end: Math.min(line.end, time + EDGE_HEARD) } : { start: Math.max(line.start, time - EDGE_HEARD), end: time };
+    const heard =
+      edge === "start"
+        ? { start: time, end: Math.min(line.end, time + EDGE_HEARD) }
+        : { start: Math.max(line.start, time - EDGE_HEARD), end: time };
     this.#play(heard);
   }
 
@@ -434,13 +502,24 @@ class Editor {
   /** Over what was dragged over, or else in the gap after the current line. */
   addLine() {
     const { tier = null, speaker = null, guessed = false, end: after = 0 } = this.line ?? {};
-    let { start, end } = this.waveform.selection ?? { start: after, end: Math.min(after + NEW_LINE, this.transcript.seconds) };
+    let { start, end } = this.waveform.selection ?? {
+      start: after,
+      end: Math.min(after + NEW_LINE, this.transcript.seconds),
+    };
     for (const other of this.#lines.filter((line) => line.tier === tier)) {
       if (other.start <= start && start < other.end) start = other.end;
       else if (start < other.start && other.start < end) end = other.start;
     }
     if (end - start < SHORTEST) return notify(t("noRoom"));
-    const line = this.transcript.blank({ tier, speaker, guessed, start, end: milliseconds(end), text: "", state: "draft" });
+    const line = this.transcript.blank({
+      tier,
+      speaker,
+      guessed,
+      start,
+      end: milliseconds(end),
+      text: "",
+      state: "draft",
+    });
     this.transcript.change([[line, { gone: false }]]);
     this.choose(line, { play: true });
   }

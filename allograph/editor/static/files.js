@@ -16,10 +16,20 @@ export function conflictCard(editor, conflict) {
     const button = h("button", { type: "button", class: "small", onclick: () => settle(keep) }, t("keepThis"));
     const isPossible = keep === "theirs" || !conflict.cause;
     const texts = conflict[keep].length ? conflict[keep].map(text) : h("p", { class: "hint" }, t("deletedLine"));
-    return h("div", { class: `side ${keep}`, role: "group", "aria-label": title }, h("div", {}, h("h3", {}, title), texts), isPossible && button);
+    return h(
+      "div",
+      { class: `side ${keep}`, role: "group", "aria-label": title },
+      h("div", {}, h("h3", {}, title), texts),
+      isPossible && button,
+    );
   };
   const time = clock(conflict.start);
-  const heading = h("h2", {}, icon("warning"), conflict.cause ? t("refusedAt", { time, cause: conflict.cause }) : t("conflictAt", { time }));
+  const heading = h(
+    "h2",
+    {},
+    icon("warning"),
+    conflict.cause ? t("refusedAt", { time, cause: conflict.cause }) : t("conflictAt", { time }),
+  );
   return h("section", { class: "conflict" }, heading, side("mine", t("typedHere")), side("theirs", t("inTheFile")));
 }
 
@@ -36,7 +46,13 @@ export function tierQuestion(choices, onAnswer) {
     await post("tiers", { tiers });
     onAnswer();
   };
-  const question = h("fieldset", {}, h("legend", {}, t("whichTiers")), h("p", { class: "hint" }, t("whichTiersHint")), choices.map(choice));
+  const question = h(
+    "fieldset",
+    {},
+    h("legend", {}, t("whichTiers")),
+    h("p", { class: "hint" }, t("whichTiersHint")),
+    choices.map(choice),
+  );
   return h("form", { class: "panel", onsubmit }, question, h("button", { class: "primary" }, t("useTiers")));
 }
 
@@ -45,12 +61,26 @@ export function chooseExport(transcript) {
     await transcript.save();
     if (transcript.failure) throw transcript.failure;
     const response = await request(url("export", { name: transcript.name, format }));
-    download(`${transcript.name.split("/").at(-1).replace(/\.[^.]*$/, "")}.${format}`, await response.blob());
+    download(
+      `${transcript.name
+        .split("/")
+        .at(-1)
+        .replace(/\.[^.]*$/, "")}.${format}`,
+      await response.blob(),
+    );
     dialog.close();
   };
   const choice = (format) => {
     const onclick = () => save(format).catch((error) => dialog.append(problem(error.message)));
-    return h("button", { type: "button", class: "option", autofocus: format === FORMATS[0], onclick }, t(`format ${format}`), h("span", { class: "hint" }, `.${format}`));
+    return h(
+      "button",
+      { type: "button", class: "option", autofocus: format === FORMATS[0], onclick },
+      t(`format ${format}`),
+      h("span", { class: "hint" }, `.${format}`),
+    );
   };
-  const dialog = openDialog(t("export"), [h("div", { class: "options" }, FORMATS.map(choice)), h("p", { class: "hint" }, t("exportHint"))]);
+  const dialog = openDialog(t("export"), [
+    h("div", { class: "options" }, FORMATS.map(choice)),
+    h("p", { class: "hint" }, t("exportHint")),
+  ]);
 }

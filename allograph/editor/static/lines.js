@@ -42,9 +42,26 @@ export class LineList {
 
   #update(row, colour, isCurrent) {
     const { line } = row;
-    const shown = [line.text, line.state, line.speaker, line.guessed, line.start, line.words, line.held, colour, isCurrent];
+    const shown = [
+      line.text,
+      line.state,
+      line.speaker,
+      line.guessed,
+      line.start,
+      line.words,
+      line.held,
+      colour,
+      isCurrent,
+    ];
     if (row.shown?.every((value, index) => value === shown[index])) return;
-    if (!row.shown) fill(row, h("span", { class: "time" }), h("span"), h("div", { class: "text" }, h("p", { dir: "auto" })), h("span"));
+    if (!row.shown)
+      fill(
+        row,
+        h("span", { class: "time" }),
+        h("span"),
+        h("div", { class: "text" }, h("p", { dir: "auto" })),
+        h("span"),
+      );
     row.shown = shown;
     const [time, speaker, text, state] = row.children;
     row.className = `line ${line.state}${isCurrent ? " current" : ""}${line.held ? " held" : ""}`;
@@ -54,7 +71,13 @@ export class LineList {
     fill(speaker, line.speaker && h("bdi", {}, line.speaker));
     state.className = "state";
     state.title = t(line.state);
-    fill(state, line.state !== "draft" && [icon(line.state === "checked" ? "check" : line.state), h("span", { class: "unseen" }, t(line.state))]);
+    fill(
+      state,
+      line.state !== "draft" && [
+        icon(line.state === "checked" ? "check" : line.state),
+        h("span", { class: "unseen" }, t(line.state)),
+      ],
+    );
     text.firstChild.ariaHidden = isCurrent;
     const marked = this.#marked(line, isCurrent ? tokens(line) : doubts(line), isCurrent);
     // The text box gives a last empty row its height, which a paragraph does only if something is in it.
@@ -81,7 +104,10 @@ export class LineList {
     [this.#current, this.box] = [line, null];
     if (line) {
       const label = t("lineAt", { time: clock(line.start) });
-      this.box = textInput({ rows: 1, "aria-label": label, placeholder: t("typeHere"), enterkeyhint: "next" }, "textarea");
+      this.box = textInput(
+        { rows: 1, "aria-label": label, placeholder: t("typeHere"), enterkeyhint: "next" },
+        "textarea",
+      );
       this.box.value = line.text;
       if (old?.value === line.text) this.box.setSelectionRange(old.selectionStart, old.selectionEnd);
       this.box.addEventListener("input", ({ target }) => this.editor.typed(line, target.value));
@@ -106,14 +132,19 @@ export class LineList {
   }
 
   light(time) {
-    for (const { element, start, end } of this.#spoken) element.classList.toggle("spoken", time !== null && start <= time && time < end);
+    for (const { element, start, end } of this.#spoken)
+      element.classList.toggle("spoken", time !== null && start <= time && time < end);
   }
 
   #click(event) {
     const row = event.target.closest(".line");
     if (!row || event.target === this.box) return;
     const onText = event.target.closest(".text");
-    this.editor.choose(row.line, { play: !event.target.closest(".speaker"), scroll: false, caret: onText ? placeAt(onText, event) : undefined });
+    this.editor.choose(row.line, {
+      play: !event.target.closest(".speaker"),
+      scroll: false,
+      caret: onText ? placeAt(onText, event) : undefined,
+    });
     if (event.target.closest(".speaker")) this.editor.run("speaker");
   }
 }

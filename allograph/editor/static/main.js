@@ -14,7 +14,9 @@ const PAGES = { recordings: recordingsPage, search: searchPage, learn: learnPage
 const main = document.querySelector("main");
 const saveState = h("span", { id: "save-state" });
 const learnState = h("span", { class: "pill", hidden: true });
-const links = ["recordings", "search", "learn"].map((page) => h("a", { href: address(page) }, t(page), page === "learn" && learnState));
+const links = ["recordings", "search", "learn"].map((page) =>
+  h("a", { href: address(page) }, t(page), page === "learn" && learnState),
+);
 let leaving = new AbortController();
 
 async function showPage() {
@@ -44,12 +46,21 @@ function showSaving() {
   if (saveState.className === state) return;
   saveState.className = state;
   fill(saveState, icon(failure ? "warning" : state === "saved" ? "check" : "edited"), t(state));
-  const rescue = h("button", { type: "button", class: "small", onclick: downloadUnsaved }, t("downloadUnsaved"));
-  fill(document.getElementById("trouble"), failure && problem(h("span", {}, `${failure.message} ${t("keptInBrowser")}`), rescue));
+  const rescue = h(
+    "button",
+    { type: "button", class: "small", onclick: () => downloadUnsaved([...saving.waiting]) },
+    t("downloadUnsaved"),
+  );
+  fill(
+    document.getElementById("trouble"),
+    failure && problem(h("span", {}, `${failure.message} ${t("keptInBrowser")}`), rescue),
+  );
 }
 
-function downloadUnsaved() {
-  const rows = [...saving.waiting].flatMap(({ name, unsavedLines }) => unsavedLines.map((line) => `${name}\t${clock(line.start)}\t${line.text}\n`));
+function downloadUnsaved(transcripts) {
+  const rows = transcripts.flatMap(({ name, unsavedLines }) =>
+    unsavedLines.map((line) => `${name}\t${clock(line.start)}\t${line.text}\n`),
+  );
   download("unsaved.txt", new Blob(rows, { type: "text/plain" }));
 }
 
@@ -60,7 +71,9 @@ function showLearning() {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", root.dataset.theme);
   document.dispatchEvent(new Event("theme"));
@@ -71,7 +84,12 @@ function showFrame(folderName) {
   const onchange = ({ target }) => (localStorage.setItem("language", target.value), location.reload());
   fill(
     document.getElementById("top"),
-    h("a", { class: "brand", href: address("recordings") }, h("img", { src: "/static/icon.svg", alt: "allograph" }), h("bdi", {}, folderName)),
+    h(
+      "a",
+      { class: "brand", href: address("recordings") },
+      h("img", { src: "/static/icon.svg", alt: "allograph" }),
+      h("bdi", {}, folderName),
+    ),
     h("nav", {}, links),
     h("span", { class: "spacer" }),
     saveState,
@@ -88,7 +106,8 @@ addEventListener("hashchange", showPage);
 addEventListener("pagehide", () => saving.waiting.forEach((transcript) => transcript.saveNow()));
 addEventListener("beforeunload", (event) => saveState.className === "notSaved" && event.preventDefault());
 // A file that is dropped where nothing takes it would otherwise replace the page.
-for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+for (const name of ["dragover", "drop"])
+  addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => document.dispatchEvent(new Event("theme")));
 saving.addEventListener("change", showSaving);
 learning.addEventListener("change", showLearning);
@@ -97,6 +116,11 @@ const folder = await get("folder");
 saving.folder = headers["X-Folder"] = folder.id;
 showFrame(folder.name);
 showSaving();
-await saveLeftovers();
+await saveLeftovers((error, leftover) => {
+  notify(`${error.message} ${t("keptInBrowser")}`, {
+    label: t("downloadUnsaved"),
+    run: () => downloadUnsaved([leftover]),
+  });
+});
 showPage();
 learning.watch();

@@ -35,7 +35,14 @@ export class Offers {
 
   learnLine(text) {
     const words = Object.fromEntries((text.match(WORD) ?? []).map((word) => [word, 1]));
-    this.learn({ words, letters: text.normalize("NFC").toLowerCase().match(/(?![\0-\x7f])[\p{sc=Latin}\p{Lm}\p{sc=Inherited}]/gu) ?? [] });
+    this.learn({
+      words,
+      letters:
+        text
+          .normalize("NFC")
+          .toLowerCase()
+          .match(/(?![\0-\x7f])[\p{sc=Latin}\p{Lm}\p{sc=Inherited}]/gu) ?? [],
+    });
   }
 
   /** Offer the words that start as the one before the cursor does, whatever their accents. */
@@ -44,10 +51,16 @@ export class Offers {
     const atCursor = ({ 0: word, index }) => index + word.length === box.selectionStart;
     const typed = box && box.selectionStart === box.selectionEnd && [...box.value.matchAll(WORD)].find(atCursor);
     const key = typed ? unaccented(typed[0]) : "";
-    const fitting = key.length < FEWEST_LETTERS ? [] : [...this.#words.values()].filter((entry) => entry.key.startsWith(key));
+    const fitting =
+      key.length < FEWEST_LETTERS ? [] : [...this.#words.values()].filter((entry) => entry.key.startsWith(key));
     const isCapital = typed && typed[0] !== typed[0].toLowerCase();
     const asTyped = ({ word }) => (isCapital ? word.replace(/^./u, (first) => first.toUpperCase()) : word);
-    const words = new Set(fitting.sort((a, b) => b.count - a.count).slice(0, 3 * MOST_WORDS).map(asTyped));
+    const words = new Set(
+      fitting
+        .sort((a, b) => b.count - a.count)
+        .slice(0, 3 * MOST_WORDS)
+        .map(asTyped),
+    );
     this.#offered = [...words].filter((word) => word !== typed[0]).slice(0, MOST_WORDS);
     this.typed = typed;
     const buttons = this.#offered.map((word, index) => this.#button(word, () => this.take(index)));

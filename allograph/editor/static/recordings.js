@@ -8,7 +8,11 @@ import { percent, t } from "./words.js";
 const SUMMARIES_AT_ONCE = 10;
 
 export async function recordingsPage(main, _, signal) {
-  const [suggestions, list, uploads] = [h("div", { class: "cards" }), h("ul", { class: "recordings" }), h("div", { class: "uploads" })];
+  const [suggestions, list, uploads] = [
+    h("div", { class: "cards" }),
+    h("ul", { class: "recordings" }),
+    h("div", { class: "uploads" }),
+  ];
   const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange: () => add([...chooser.files]) });
   const limit = h("span");
   const dropZone = h("div", { class: "drop" }, h("span", {}, t("dropHere")), limit);
@@ -23,7 +27,9 @@ export async function recordingsPage(main, _, signal) {
     fill(list, [...rows.values()]);
     fill(suggestions, suggested(folder));
     for (let first = 0; first < rows.size && !signal.aborted; first += SUMMARIES_AT_ONCE) {
-      const { summaries } = await post("summaries", { names: folder.recordings.slice(first, first + SUMMARIES_AT_ONCE) });
+      const { summaries } = await post("summaries", {
+        names: folder.recordings.slice(first, first + SUMMARIES_AT_ONCE),
+      });
       for (const each of summaries) {
         const row = rows.get(each.name);
         const hadFocus = row.contains(document.activeElement);
@@ -37,7 +43,8 @@ export async function recordingsPage(main, _, signal) {
     for (const file of files) {
       const status = uploads.appendChild(h("div"));
       try {
-        if (file.size > folder.upload_limit) throw new Error(t("tooLarge", { name: file.name, gigabytes: folder.upload_limit / 1e9 }));
+        if (file.size > folder.upload_limit)
+          throw new Error(t("tooLarge", { name: file.name, gigabytes: folder.upload_limit / 1e9 }));
         await upload(file, (done) => fill(status, working(t("adding", { name: file.name }), done)));
         status.remove();
       } catch (error) {
@@ -59,7 +66,12 @@ export async function recordingsPage(main, _, signal) {
 
 function suggested({ last, places, next, recordings }) {
   const card = (title, name, at, when) => {
-    return h("a", { class: "card", href: address("edit", { name, at }) }, h("strong", {}, title), h("span", {}, h("bdi", {}, name), ` · ${when}`));
+    return h(
+      "a",
+      { class: "card", href: address("edit", { name, at }) },
+      h("strong", {}, title),
+      h("span", {}, h("bdi", {}, name), ` · ${when}`),
+    );
   };
   return [
     recordings.includes(last) && card(t("goOn"), last, places[last], clock(places[last])),
@@ -69,11 +81,18 @@ function suggested({ last, places, next, recordings }) {
 
 function summary({ name, seconds, checked, lines, conflicts, error }, { places }) {
   const share = percent(Math.floor(checked * 100) / 100);
-  const progress = lines ? [h("progress", { max: 1, value: checked, "aria-hidden": "true" }), t("shareChecked", { share })] : lines === 0 && t("notStarted");
+  const progress = lines
+    ? [h("progress", { max: 1, value: checked, "aria-hidden": "true" }), t("shareChecked", { share })]
+    : lines === 0 && t("notStarted");
   return h(
     "a",
     { href: address("edit", Object.hasOwn(places, name) ? { name, at: places[name] } : { name }) },
-    h("span", { class: "name" }, h("bdi", {}, name), conflicts > 0 && h("span", { class: "pill warning" }, t("conflictCount", { n: conflicts }))),
+    h(
+      "span",
+      { class: "name" },
+      h("bdi", {}, name),
+      conflicts > 0 && h("span", { class: "pill warning" }, t("conflictCount", { n: conflicts })),
+    ),
     h("span", { class: "length" }, seconds > 0 && clock(seconds)),
     h("span", { class: "share" }, !error && progress),
     error && problem(explain(error)),

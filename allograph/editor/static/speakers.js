@@ -13,9 +13,19 @@ export function chooseSpeaker(editor) {
   const { transcript, line } = editor;
   const set = (speaker) => (dialog.close(), editor.setSpeaker(speaker));
   const known = (speaker, index) => {
-    const attributes = { type: "button", class: "option", "aria-pressed": String(speaker === line.speaker), onclick: () => set(speaker) };
+    const attributes = {
+      type: "button",
+      class: "option",
+      "aria-pressed": String(speaker === line.speaker),
+      onclick: () => set(speaker),
+    };
     const button = h("button", attributes, h("bdi", {}, speaker), index < 9 && h("kbd", {}, `Ctrl+${index + 1}`));
-    return h("div", { class: "row" }, button, iconButton("edited", t("renameSpeaker", { name: speaker }), () => rename(speaker)));
+    return h(
+      "div",
+      { class: "row" },
+      button,
+      iconButton("edited", t("renameSpeaker", { name: speaker }), () => rename(speaker)),
+    );
   };
 
   function rename(old) {
@@ -26,17 +36,30 @@ export function chooseSpeaker(editor) {
       event.preventDefault();
       try {
         await transcript.save();
-        const { unread } = await post("rename", { name: everywhere.checked ? null : transcript.name, old, new: name.value });
+        const { unread } = await post("rename", {
+          name: everywhere.checked ? null : transcript.name,
+          old,
+          new: name.value,
+        });
         transcript.pin(null);
         await transcript.refresh();
-        if (unread.length) return fill(failure, unread.map((cause) => problem(explain(cause))));
+        if (unread.length)
+          return fill(
+            failure,
+            unread.map((cause) => problem(explain(cause))),
+          );
         dialog.close();
         editor.list.focus();
       } catch (error) {
         fill(failure, problem(error.message));
       }
     };
-    const row = h("div", { class: "row" }, field(t("renameSpeaker", { name: old }), name), h("button", { class: "primary" }, t("rename")));
+    const row = h(
+      "div",
+      { class: "row" },
+      field(t("renameSpeaker", { name: old }), name),
+      h("button", { class: "primary" }, t("rename")),
+    );
     fill(content, h("form", { onsubmit }, row, h("label", { class: "choice" }, everywhere, t("everywhere")), failure));
     name.select();
   }
@@ -51,16 +74,29 @@ export function chooseSpeaker(editor) {
   const content = h(
     "div",
     { class: "stack" },
-    h("form", { class: "row", onsubmit }, field(t("speakerName"), name), h("button", { class: "primary" }, t("setSpeaker"))),
+    h(
+      "form",
+      { class: "row", onsubmit },
+      field(t("speakerName"), name),
+      h("button", { class: "primary" }, t("setSpeaker")),
+    ),
     transcript.speakers.length > 0 && h("div", { class: "options" }, transcript.speakers.map(known)),
     h("p", { class: "hint" }, t("labelHint", { n: FEWEST_LINES })),
-    h("button", { type: "button", disabled: !canLabel(transcript, 1), onclick: labelNow }, icon("speaker"), t("labelRest")),
+    h(
+      "button",
+      { type: "button", disabled: !canLabel(transcript, 1), onclick: labelNow },
+      icon("speaker"),
+      t("labelRest"),
+    ),
   );
   const dialog = openDialog(t("whoSpeaks"), content);
 }
 
 function canLabel({ lines }, fewestSpeakers) {
-  const named = Map.groupBy(lines.filter((line) => line.speaker && !line.guessed), (line) => line.speaker);
+  const named = Map.groupBy(
+    lines.filter((line) => line.speaker && !line.guessed),
+    (line) => line.speaker,
+  );
   const known = [...named.values()].filter((own) => own.length >= FEWEST_LINES);
   return known.length >= fewestSpeakers && lines.some(isOpen);
 }
@@ -77,18 +113,25 @@ async function label({ transcript, signal }, wasAsked) {
   await transcript.save();
   const place = ({ start, end, speaker }) => ({ start, end, speaker });
   const open = transcript.lines.filter(isOpen);
-  const body = { name: transcript.name, named: transcript.lines.filter((line) => !isOpen(line)).map(place), open: open.map(place) };
+  const body = {
+    name: transcript.name,
+    named: transcript.lines.filter((line) => !isOpen(line)).map(place),
+    open: open.map(place),
+  };
   notify(t("labelling"));
   const { speakers } = await patiently("voices", body, () => {}, signal);
   const edits = new Map();
   const isTaken = (line, speaker) => {
-    return transcript.lines.some((other) => other !== line && overlap(other, line) && (edits.get(other) ?? other).speaker === speaker);
+    return transcript.lines.some(
+      (other) => other !== line && overlap(other, line) && (edits.get(other) ?? other).speaker === speaker,
+    );
   };
   // A line that the person has named meanwhile keeps that name.
   open.forEach((line, index) => {
     const speaker = speakers[index];
     const isCurrent = transcript.lines.includes(line) && isOpen(line);
-    if (isCurrent && speaker !== line.speaker && !isTaken(line, speaker)) edits.set(line, { speaker, guessed: speaker !== null });
+    if (isCurrent && speaker !== line.speaker && !isTaken(line, speaker))
+      edits.set(line, { speaker, guessed: speaker !== null });
   });
   if (edits.size) transcript.change([...edits]);
   if (edits.size || wasAsked) notify(t("labelled", { n: speakers.filter(Boolean).length, total: open.length }));

@@ -5,14 +5,26 @@ const MOST_PAIRS = 250_000;
 
 /** Without what normalising undoes: capitals, spacing and sentence punctuation. */
 export function bare(text) {
-  return text.normalize("NFC").toLowerCase().replace(/[\p{Terminal_Punctuation}¿¡…"“”„«»()]/gu, "").replace(/\s+/g, " ").trim();
+  return text
+    .normalize("NFC")
+    .toLowerCase()
+    .replace(/[\p{Terminal_Punctuation}¿¡…"“”„«»()]/gu, "")
+    .replace(/\s+/g, " ")
+    .trim();
 }
 
 /** Each word of a line as {from, to} in the text, with `start` and `end` in seconds where they are known. */
 export function tokens(line) {
-  const found = [...line.text.matchAll(/\S+/g)].map(({ 0: text, index }) => ({ text, from: index, to: index + text.length }));
+  const found = [...line.text.matchAll(/\S+/g)].map(({ 0: text, index }) => ({
+    text,
+    from: index,
+    to: index + text.length,
+  }));
   if (!line.words.length || found.length * line.words.length > MOST_PAIRS) return found;
-  const pairs = matches(found.map(({ text }) => bare(text)), line.words.map(([text]) => bare(text)));
+  const pairs = matches(
+    found.map(({ text }) => bare(text)),
+    line.words.map(([text]) => bare(text)),
+  );
   let [last, time] = [-1, line.start];
   for (const [place, word] of [...pairs, [found.length, null]]) {
     const [, start, end, doubt] = line.words[word] ?? [null, line.end];
@@ -36,7 +48,7 @@ function matches(left, right) {
     }
   }
   const pairs = [];
-  for (let i = 0, j = 0; i < left.length && j < right.length; ) {
+  for (let i = 0, j = 0; i < left.length && j < right.length;) {
     if (left[i] === right[j]) pairs.push([i++, j++]);
     else if (best[i + 1][j] >= best[i][j + 1]) i++;
     else j++;

@@ -28,10 +28,14 @@ export const overlap = (a, b) => a.start < b.end && b.start < a.end;
 export const saving = Object.assign(new EventTarget(), { folder: null, waiting: new Set() });
 
 /** Send what a closed tab or a stopped server left unsaved. Sending a change twice does no harm. */
-export async function saveLeftovers() {
+export async function saveLeftovers(onFailure) {
   for (const key of Object.keys(localStorage).filter((key) => key.startsWith(`unsaved ${saving.folder} `))) {
     const stored = localStorage.getItem(key);
-    const sent = await post("changes", JSON.parse(stored)).catch(() => null);
+    const request = JSON.parse(stored);
+    const unsavedLines = request?.changes.flatMap(({ after }) => after ?? []);
+    const sent =
+      request &&
+      (await post("changes", request).catch((error) => onFailure(error, { name: request.name, unsavedLines })));
     if (sent && localStorage.getItem(key) === stored) localStorage.removeItem(key);
   }
 }
@@ -77,7 +81,11 @@ export class Transcript extends EventTarget {
   /** Apply [line, fields] pairs as one step of undo. `gone` deletes or adds a line. Typing in one line runs together. */
   change(edits, { typing = false } = {}) {
     const step = edits.map(([line, fields]) => {
-      const before = { ...Object.fromEntries(FIELDS.map((name) => [name, line[name]])), words: line.words, gone: line.gone };
+      const before = {
+        ...Object.fromEntries(FIELDS.map((name) => [name, line[name]])),
+        words: line.words,
+        gone: line.gone,
+      };
       return { line, before, after: { ...before, ...fields } };
     });
     const last = this.#done.at(-1);
@@ -215,7 +223,10 @@ export class Transcript extends EventTarget {
 
   async resolve(conflict, keep) {
     await this.save();
-    const replacing = [...conflict.theirs.map((before) => ({ before, after: null })), ...conflict.mine.map((after) => ({ before: null, after }))];
+    const replacing = [
+      ...conflict.theirs.map((before) => ({ before, after: null })),
+      ...conflict.mine.map((after) => ({ before: null, after })),
+    ];
     const changes = keep === "mine" ? replacing.map((change) => ({ id: newId(), ...change })) : [];
     await post("changes", { name: this.name, count: 1, changes, settles: conflict.id });
     for (const line of this.lines) line.held = false;
@@ -254,7 +265,8 @@ export class Transcript extends EventTarget {
     if (!line?.base || line.gone) return false;
     const rivals = stored.filter((other) => other.tier === line.base.tier && overlap(other, line.base));
     if (line.held || line.composing) return true;
-    const redrafted = rivals.length > 0 && rivals.every((other) => other.state === "draft" && !same(record(other), record(line)));
+    const redrafted =
+      rivals.length > 0 && rivals.every((other) => other.state === "draft" && !same(record(other), record(line)));
     return redrafted && line.state === "draft" && line.text !== "";
   }
 }

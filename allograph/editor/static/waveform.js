@@ -10,7 +10,19 @@ const [RULER, CAPTIONS] = [18, 22];
 const [USUAL_SECONDS, FEWEST_SECONDS, MOST_SECONDS] = [20, 2, 300];
 const TICKS = [1, 2, 5, 10, 30, 60];
 const [MOUSE_REACH, FINGER_REACH, LEAST_DRAG] = [6, 16, 4];
-const COLOURS = ["ink", "faint", "rule", "accent", "accent-wash", "wave", "good", "good-wash", "doubt", "doubt-wash", "wash"];
+const COLOURS = [
+  "ink",
+  "faint",
+  "rule",
+  "accent",
+  "accent-wash",
+  "wave",
+  "good",
+  "good-wash",
+  "doubt",
+  "doubt-wash",
+  "wash",
+];
 
 export class Waveform {
   /** A stretch that was dragged over, as {start, end}. */
@@ -35,7 +47,9 @@ export class Waveform {
     this.canvas.addEventListener("pointerup", () => this.#release());
     this.canvas.addEventListener("pointercancel", () => ((this.#drag = null), this.draw()));
     this.canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    this.strip.addEventListener("click", ({ offsetX }) => editor.goTo((offsetX / this.strip.clientWidth) * this.#length));
+    this.strip.addEventListener("click", ({ offsetX }) =>
+      editor.goTo((offsetX / this.strip.clientWidth) * this.#length),
+    );
     new ResizeObserver(() => this.draw()).observe(this.element);
   }
 
@@ -62,14 +76,16 @@ export class Waveform {
 
   /** Keep the playing moment in view. */
   follow(time) {
-    if (time !== null && (time < this.#from || time > this.#from + this.#seconds)) this.#scrollTo(time - this.#seconds / 10);
+    if (time !== null && (time < this.#from || time > this.#from + this.#seconds))
+      this.#scrollTo(time - this.#seconds / 10);
     else this.draw(false);
   }
 
   /** The quietest moment near a time, where a cut does least harm. */
   quietestNear(time, reach) {
     const [first, last] = [time - reach, time + reach].map((edge) => Math.max(0, Math.round(edge * PEAKS_A_SECOND)));
-    const loudness = (index) => this.peaks.subarray(Math.max(0, index - 3), index + 4).reduce((sum, byte) => sum + byte, 0);
+    const loudness = (index) =>
+      this.peaks.subarray(Math.max(0, index - 3), index + 4).reduce((sum, byte) => sum + byte, 0);
     let best = Math.round(time * PEAKS_A_SECOND);
     for (let index = first; index <= last; index++) if (loudness(index) < loudness(best)) best = index;
     return best / PEAKS_A_SECOND;
@@ -98,7 +114,9 @@ export class Waveform {
   #edgeAt(event) {
     const line = this.editor.line;
     const reach = event.pointerType === "touch" ? FINGER_REACH : MOUSE_REACH;
-    return line && ["end", "start"].find((edge) => Math.abs(this.#x(line[edge]) - this.#x(this.#timeAt(event))) <= reach);
+    return (
+      line && ["end", "start"].find((edge) => Math.abs(this.#x(line[edge]) - this.#x(this.#timeAt(event))) <= reach)
+    );
   }
 
   #press(event) {
@@ -114,7 +132,8 @@ export class Waveform {
     if (!drag) return;
     drag.to = this.#timeAt(event);
     drag.moved ||= Math.abs(this.#x(drag.to) - this.#x(drag.from)) >= LEAST_DRAG;
-    if (drag.moved && !drag.edge) this.selection = { start: Math.min(drag.from, drag.to), end: Math.max(drag.from, drag.to) };
+    if (drag.moved && !drag.edge)
+      this.selection = { start: Math.min(drag.from, drag.to), end: Math.max(drag.from, drag.to) };
     this.draw(false);
   }
 
@@ -151,7 +170,8 @@ export class Waveform {
     const { transcript, line: current, time } = this.editor;
     const until = this.#from + this.#seconds;
     const span = (line) => {
-      const { start, end } = line === current && this.#drag?.edge ? { ...line, [this.#drag.edge]: this.#drag.to } : line;
+      const { start, end } =
+        line === current && this.#drag?.edge ? { ...line, [this.#drag.edge]: this.#drag.to } : line;
       return [this.#x(start), this.#x(end)];
     };
     const lines = transcript.lines.filter((line) => line !== current && line.start < until && line.end > this.#from);
@@ -159,7 +179,8 @@ export class Waveform {
     pen.font = `12px ${font}`;
     for (const line of lines) {
       const [left, right] = span(line);
-      const wash = line === current ? "accent-wash" : ({ checked: "good-wash", unsure: "doubt-wash" }[line.state] ?? "wash");
+      const wash =
+        line === current ? "accent-wash" : ({ checked: "good-wash", unsure: "doubt-wash" }[line.state] ?? "wash");
       box(wash, left + 0.5, RULER, right - left - 1, height - RULER);
       pen.fillStyle = this.colours[line === current ? "ink" : "faint"];
       const caption = Math.max(left, 0) + 6;
@@ -196,7 +217,9 @@ export class Waveform {
     const [first, step] = [this.#from * PEAKS_A_SECOND, (this.#seconds * PEAKS_A_SECOND) / width];
     return Array.from({ length: width }, (_, x) => {
       const from = Math.floor(first + x * step);
-      return AMPLITUDES[Math.max(0, ...this.peaks.subarray(from, Math.max(from + 1, Math.floor(first + (x + 1) * step))))];
+      return AMPLITUDES[
+        Math.max(0, ...this.peaks.subarray(from, Math.max(from + 1, Math.floor(first + (x + 1) * step))))
+      ];
     });
   }
 

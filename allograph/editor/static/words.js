@@ -15,5 +15,7 @@ export const percent = new Intl.NumberFormat(language, { style: "percent" }).for
 export function t(key, values = {}) {
   let text = table[key][language] ?? table[key].en;
   if (typeof text !== "string") text = text[plurals.select(values.n)] ?? text.other;
-  return text.replace(/\{(\w+)\}/g, (_, name) => (typeof values[name] === "number" ? number(values[name]) : values[name]));
+  return text.replace(/\{(\w+)\}/g, (_, name) =>
+    typeof values[name] === "number" ? number(values[name]) : values[name],
+  );
 }

@@ -81,7 +81,7 @@ def _second_opinions(saved: SavedModel, outputs: Sequence[Output]) -> list[str |
     choice = saved.config.decoder
     if not choice or choice.name != "joint":
         return [None] * len(outputs)
-    alone = build_decoder(saved.model, saved.config, replace(choice, name="attention"), saved.search)
+    alone = build_decoder(saved.model, saved.config, replace(choice, name="attention", forbidden=""), saved.search)
     texts = iter(alone([output for output in outputs if output.encoded]))
     return [next(texts) if output.encoded else None for output in outputs]
 

@@ -49,7 +49,7 @@ _STRANGER_COST, _OVERLAP_COST = 3.0, 1.7
 _WEIGHTS, _BIAS = np.array([0.35, 0.14, -3.3, 2.17, 1.12, -1.85]), 13.1
 _CLEAR_LEAD, _LONG_TURN = 14.0, 200
 # These stand in where a speaker has only one clip, and where there is only one speaker.
-_USUAL_DISTANCE, _USUAL_LEAD = 5.6, 6.0
+_USUAL_DISTANCE, _USUAL_LEAD = 5.3, 6.0
 
 
 class Turn(NamedTuple):

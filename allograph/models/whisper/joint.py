@@ -18,8 +18,8 @@ from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.ctc_prefix import CtcFrames, CtcPrefix
 from allograph.decoding.language_model import LanguageModel, State
 from allograph.decoding.output import Output, ctc_log_probs
-from allograph.models.devices.hardware import autocast, map_on_cores
-from allograph.models.whisper.decoder import DecoderSteps, TokenTable
+from allograph.models.devices.hardware import autocast
+from allograph.models.whisper.decoder import DecoderSteps, TokenTable, encoded_together
 
 BEAMS = 4
 TOKENS_TRIED = 12
@@ -94,64 +94,79 @@ class JointDecoder:
     forbidden: str | None = None
 
     def __call__(self, outputs: Sequence[Output]) -> list[str]:
-        if not any(output.encoded for output in outputs):
-            return self.search(outputs)
-        whisper, table = self.whisper(), self._table
+        texts = iter(self._search_together(fitting) if (fitting := [one for one in outputs if one.encoded]) else [])
+        return [next(texts) if output.encoded else self.search([output])[0] for output in outputs]
 
-        @torch.no_grad()
-        def decode(output: Output) -> str:
-            if output.encoded is None:
-                return self.search([output])[0]
-            with autocast(whisper.device, whisper.precision):
-                return _Search(self, whisper, table, output).run()
-
-        return list(map_on_cores(decode, outputs, whisper.device))
+    @torch.no_grad()
+    def _search_together(self, outputs: Sequence[Output]) -> list[str]:
+        """The clips take each step at once, since a step of one clip spends its time on fetching the weights."""
+        whisper = self.whisper()
+        going = searches = [_Search(self, self._table, output) for output in outputs]
+        tokens, width = [whisper.prefix(output.lang) for output in outputs], 1
+        with autocast(whisper.device, whisper.precision):
+            steps = DecoderSteps(whisper.network, encoded_together(outputs), self._table.forbidden)
+            for _ in range(whisper.most_labels):
+                logits = steps(torch.tensor(tokens, device=whisper.device))[:, : len(self._table.bytes) + 1].cpu()
+                grown = {
+                    clip: next_steps
+                    for clip, (search, own) in enumerate(zip(going, logits.split(width), strict=True))
+                    if (next_steps := search.advance(own[: len(search.beam)].float().log_softmax(-1)))
+                }
+                if not grown:
+                    break
+                # Every clip has as many rows, so a narrower beam is repeated.
+                widest = max(map(len, grown.values()))
+                rows = [(clip, own[row % len(own)]) for clip, own in grown.items() for row in range(widest)]
+                steps.keep_beams([clip * width + step.parent_row for clip, step in rows])
+                if len(grown) < len(going):
+                    steps.keep_clips(list(grown))
+                going, tokens, width = [going[clip] for clip in grown], [[step.token] for _, step in rows], widest
+        return [search.text() for search in searches]
 
     @cached_property
     def _table(self) -> TokenTable:
         whisper = self.whisper()
         return TokenTable(whisper.tokenizer, whisper.network.config.eos_token_id, self.forbidden)
 
+    @cached_property
+    def units(self) -> Callable[[bytes, str | None], list[int]]:
+        """Gives the labels of a word that is being written. A unit that the alphabet lacks is one past its last."""
+        alphabet = self.search.alphabet
+
+        @lru_cache(100_000)
+        def units(word: bytes, lang: str | None) -> list[int]:
+            # The incremental decoder holds back the bytes of a letter that is not complete yet.
+            text = self.spell(codecs.getincrementaldecoder("utf-8")("replace").decode(word), lang)
+            return [next(iter(alphabet.encode([unit])), len(alphabet.tokens)) for unit in self.segment(text)]
+
+        return units
+
 
 class _Search:
-    def __init__(self, decoder: JointDecoder, whisper: Any, table: TokenTable, output: Output) -> None:
-        self.decoder, self.whisper, self.table, self.output = decoder, whisper, table, output
+    def __init__(self, decoder: JointDecoder, table: TokenTable, output: Output) -> None:
+        self.decoder, self.table, self.output = decoder, table, output
         self.alphabet, self.end = decoder.search.alphabet, len(table.bytes)
         self.frames = CtcFrames(ctc_log_probs(output), self.alphabet.blank)
         self.best_path: list[int] = ctc_log_probs(output).argmax(-1).tolist()
         self.lm: LanguageModel = decoder.search.lm_for(output.lang)
         self.space, self.unit_cost = self.alphabet.encode(" "), 0.0
-        self.units = lru_cache(None)(self._units)
-
-    def run(self) -> str:
-        assert self.output.encoded
-        step = DecoderSteps(self.whisper.network, self.output.encoded())
         empty = _Text(self.frames.empty(), self.lm.start, 0.0, 0)
-        beam = [_Hypothesis(0.0, 0.0, b"", b"", empty, empty, 0)]
-        best_score, best = -math.inf, b""
-        tokens = [self.whisper.prefix(self.output.lang)]
-        for _ in range(self.whisper.most_labels):
-            log_probs = self._log_probs(step(torch.tensor(tokens, device=self.whisper.device)))
-            for hypothesis, row in zip(beam, log_probs, strict=True):
-                if (score := self._final_score(hypothesis, float(row[self.end]))) > best_score:
-                    best_score, best = score, hypothesis.written
-            grown = self._grow(beam, log_probs[:, : self.end], best_score)
-            if not grown:
-                break
-            beam, tokens = [one.hypothesis for one in grown], [[one.token] for one in grown]
-            step.keep_beams([one.parent_row for one in grown])
-        if best_score == -math.inf:
+        self.beam = [_Hypothesis(0.0, 0.0, b"", b"", empty, empty, 0)]
+        self.best_score, self.best = -math.inf, b""
+
+    def advance(self, log_probs: Tensor) -> list[_Step]:
+        """Take the decoder's word on each hypothesis's next token. No step is left once the search is over."""
+        for hypothesis, ending in zip(self.beam, log_probs[:, self.end].tolist(), strict=True):
+            if (score := self._final_score(hypothesis, ending)) > self.best_score:
+                self.best_score, self.best = score, hypothesis.written
+        grown = self._grow(self.beam, log_probs[:, : self.end], self.best_score)
+        self.beam = [step.hypothesis for step in grown]
+        return grown
+
+    def text(self) -> str:
+        if self.best_score == -math.inf:
             return self.decoder.search([self.output])[0]
-        return self.decoder.spell(best.decode(errors="ignore"), self.output.lang)
-
-    def _log_probs(self, logits: Tensor) -> Tensor:
-        # Forbidden tokens go before the softmax: a decoder that is sure of "20" should then be sure of "twenty".
-        allowed = logits[:, : self.end + 1].float().cpu()
-        return allowed.index_fill(1, self._forbidden, -math.inf).log_softmax(-1)
-
-    @cached_property
-    def _forbidden(self) -> Tensor:
-        return torch.tensor(self.table.forbidden, dtype=torch.long)
+        return self.decoder.spell(self.best.decode(errors="ignore"), self.output.lang)
 
     def _grow(self, beam: list[_Hypothesis], log_probs: Tensor, finished: float) -> list[_Step]:
         """The next beam. `finished` is the score of the best whole text so far."""
@@ -177,7 +192,7 @@ class _Search:
         word, before_word = parent.word + piece, parent.before_word
         if piece.startswith(b" "):
             word, before_word = piece[1:], parent.text
-        units = self.units(word)
+        units = self.decoder.units(word, self.output.lang)
         if before_word.length and before_word.ctc.token not in self.space:
             units = [*self.space, *units]
         least = (floor - self.unit_cost * (before_word.length + len(units)) - (1 - weight) * attention) / weight
@@ -209,11 +224,6 @@ class _Search:
         text, weight = hypothesis.text, self.decoder.ctc_weight
         language = text.language + self.decoder.search.weight * self.lm.end(text.state)
         return (1 - weight) * (hypothesis.attention + end_log_prob) + weight * (text.ctc.whole_score + language)
-
-    def _units(self, word: bytes) -> list[int]:
-        # The incremental decoder holds back the bytes of a letter that is not complete yet.
-        text = self.decoder.spell(codecs.getincrementaldecoder("utf-8")("replace").decode(word), self.output.lang)
-        return [next(iter(self.alphabet.encode([unit])), self.frames.unknown) for unit in self.decoder.segment(text)]
 
     def _heard_next(self, hypothesis: _Hypothesis) -> Iterable[int]:
         ctc, units = hypothesis.text.ctc, list[int]()

@@ -24,6 +24,8 @@ from benchmarks.harness import measure
 PAUSE = 0.5
 RIVAL = """
 import sys
+# CTranslate2 imports these for its converters wherever they are installed, which would slow its start.
+sys.modules.update(torch=None, transformers=None)
 from faster_whisper import WhisperModel
 model = WhisperModel(sys.argv[1], compute_type="int8", cpu_threads=1)
 segments, _ = model.transcribe(sys.argv[2], language="cs", beam_size=5, vad_filter=True)

@@ -1,6 +1,5 @@
 """Another system's file of transcripts: reading it, and giving each clip of a corpus its text."""
 
-import csv
 import itertools
 import json
 import math
@@ -8,6 +7,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -20,11 +20,15 @@ from allograph.audio.pauses import POWER_SECONDS, power_profile
 from allograph.core.console import counted
 from allograph.core.errors import UserError
 from allograph.core.textfiles import read_lines
+from allograph.corpus.card import Card
 from allograph.corpus.cleanup import Cleaner
 from allograph.corpus.clips import Clip
 from allograph.corpus.files import AUDIO_SUFFIXES
 from allograph.corpus.gather import Corpus
 from allograph.corpus.splitting.keys import sentence_key
+from allograph.corpus.tables.delimited import quoted_rows
+from allograph.corpus.tables.formats import read_table
+from allograph.corpus.tables.sheets import NoManifestError
 from allograph.text.marks import SpeakerLabels
 
 _FORMS = 'Each line should be a recording\'s path, a tab and its text, or a JSON object with "path" and "text".'
@@ -61,21 +65,32 @@ def read_transcripts(path: Path) -> list[Line]:
         raise UserError(f"{path} is empty. {_FORMS}")
     if all(line.lstrip().startswith("{") for _, line in lines[:2]) and '"' in lines[0][1]:
         return [_from_json(path, *line) for line in lines]
+    with suppress(NoManifestError):
+        return _from_table(path)
     if not any("\t" in line for _, line in lines):
         raise UserError(f"{path}, line {lines[0][0]}: there is no tab. {_FORMS}")
-    return [_from_text(path, *line) for line in lines]
+    return [_from_cells(path, *row) for row in quoted_rows(iter(lines), "\t", width=2, audio=0)]
 
 
-def _from_text(path: Path, number: int, line: str) -> Line:
+def _from_table(path: Path) -> list[Line]:
+    """A table with a header, as a manifest has."""
+    (sheet, *_) = read_table(path, Card())
+    if not sheet.has_header:
+        raise NoManifestError(f"{path} has no header.")
+    lines = []
+    for record in sheet.records:
+        if record.fault:
+            raise UserError(f"{path}, line {record.line}: {record.fault}")
+        lines.append(Line(record.line, record.cells.get("audio", ""), record.cells.get("text", "")))
+    if not lines:
+        raise UserError(f"{path} has a header, but no transcripts.")
+    return lines
+
+
+def _from_cells(path: Path, number: int, cells: list[str]) -> Line:
     # An editor may have removed the tab before an empty transcript, and a spreadsheet may have added more.
-    line = line.rstrip("\t")
-    try:
-        cells = next(csv.reader([line], delimiter="\t", strict=True))
-    except csv.Error:
-        # A sentence may open a quotation and never close it.
-        cells = line.split("\t")
     if any(cells[2:]):
-        raise UserError(f"{path}, line {number}: there are more than two columns. {_FORMS}")
+        raise UserError(f"{path}, line {number}: there are more than two columns, and no header. {_FORMS}")
     return Line(number, cells[0].strip(), "".join(cells[1:]))
 
 

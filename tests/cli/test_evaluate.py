@@ -204,3 +204,10 @@ def test_words_between_clips_are_insertions_in_silence_and_counted_in_a_note_on_
     samples[rate : 2 * rate] = 0
     soundfile.write("corpus/long.wav", samples, rate)
     assert evaluate(system, corpus="corpus/manifest.tsv")["wer"] == 0.5
+
+
+def test_a_spreadsheet_of_transcripts_may_have_a_header_more_columns_and_line_breaks(evaluate):
+    broken = [text.replace(" ", "\n", 1) for text in TEXTS]
+    assert evaluate([write_lines(f'{n}.wav\t"{text}"' for n, text in enumerate(broken))])["cer"] == 0
+    table = ["Text;Score;File", *(f'"{text}";0.9;{n}.wav' for n, text in enumerate(TEXTS))]
+    assert evaluate([write_lines(table, "system.csv")])["cer"] == 0

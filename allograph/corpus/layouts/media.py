@@ -15,14 +15,14 @@ from allograph.annotation.tiers import Tier
 from allograph.annotation.transcript import Span, Timeline
 from allograph.audio.decoders import read_header
 from allograph.audio.files import SAMPLE_RATE, AudioError, own_channels, stream_audio
-from allograph.audio.pauses import runs
+from allograph.audio.pauses import POWER_SECONDS, power_profile, runs
 from allograph.core.errors import UserError
 from allograph.corpus.files import AudioFolder, is_audio, without_audio_suffix
 
 _SAME_LENGTH_SECONDS = 0.002
 # Lossy codecs pad a recording a little.
 _NEARLY_SAME_SECONDS = 0.2
-_STEPS_PER_SECOND = 10
+_STEPS_PER_SECOND = round(1 / POWER_SECONDS)
 _CLEARLY_LOUDER = 2
 # In decibels, between channels that are each measured against their own loud moments.
 _OTHER_MICROPHONE, _ACTIVE = 6, -25
@@ -253,10 +253,4 @@ def _seconds(path: Path) -> float | None:
 
 
 def _power(path: Path, channel: int | None = None) -> np.ndarray:
-    step = SAMPLE_RATE // _STEPS_PER_SECOND
-    powers, rest = [], np.zeros(0, np.float32)
-    for block in stream_audio(path, channel):
-        samples = np.concatenate([rest, block])
-        whole, rest = np.split(samples, [len(samples) // step * step])
-        powers.append(whole.reshape(-1, step).var(axis=1))
-    return np.concatenate(powers)
+    return power_profile(stream_audio(path, channel))

@@ -47,7 +47,7 @@ def read_delimited(head: list[tuple[int, str]], rest: Lines, path: Path, finder:
     columns = finder.require(names, f"{path}, line {head[index][0]}: the header")
     lines = itertools.chain(head[index + 1 :], rest)
     if quoted:
-        rows = _quoted_rows(lines, delimiter, len(names), columns.get("audio"))
+        rows = quoted_rows(lines, delimiter, len(names), columns.get("audio"))
     else:
         rows = ((number, line.split(delimiter)) for number, line in lines)
     filled = ((number, cells) for number, cells in rows if cells != names and _holds_data(cells))
@@ -113,7 +113,7 @@ def _quoted_cells(text: str, delimiter: str) -> list[str] | None:
         return None
 
 
-def _quoted_rows(lines: Lines, delimiter: str, width: int, audio: int | None) -> Iterator[tuple[int, list[str]]]:
+def quoted_rows(lines: Lines, delimiter: str, width: int, audio: int | None) -> Iterator[tuple[int, list[str]]]:
     """Honour quotes where they are a spreadsheet's, and keep them as text where a sentence merely has one."""
     ahead: deque[tuple[int, str]] = deque()
 

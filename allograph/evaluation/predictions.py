@@ -18,6 +18,7 @@ from allograph.inference.transcriber import Transcriber
 from allograph.models.config import ModelConfig, read_config
 from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
+from allograph.models.folder import BASE, has_content
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.saved import open_model, open_plain
 from allograph.scoring.clips import Prediction, add_edits
@@ -39,7 +40,7 @@ def predict(params: Params, paths: Paths, clips: Sequence[Clip], processes: Proc
     elif _is_untrained(config) and settings.padding == "full" and _search(settings) == EvaluateSettings():
         untrained = [transcript.text for transcript in final]
     else:
-        untrained = _untrained(params, config, clips, processes)
+        untrained = _untrained(params, paths.model, clips, processes)
 
     corpus = read_summary(paths.corpus)
     rows = []
@@ -114,9 +115,10 @@ def _decode_sharing(decoders: Sequence[Decoder], outputs: Sequence[Output]) -> l
     return list(map(decode, decoders))
 
 
-def _untrained(params: Params, config: ModelConfig, clips: Sequence[Clip], processes: Processes) -> list[str]:
+def _untrained(params: Params, folder: Path, clips: Sequence[Clip], processes: Processes) -> list[str]:
     """The baseline's text for each held-out clip, or none at all unless it can write every held-out language."""
-    pretrained = _published(params, config)
+    config = read_config(folder)
+    pretrained = _published(params, folder, config)
     if pretrained is None:
         return []
     baseline = Baseline(pretrained, config, with_role(clips, Role.TRAIN), params.evaluate, processes)
@@ -124,9 +126,12 @@ def _untrained(params: Params, config: ModelConfig, clips: Sequence[Clip], proce
     return baseline.transcripts(held_out) if baseline.can_write(held_out) else []
 
 
-def _published(params: Params, config: ModelConfig) -> Pretrained | None:
+def _published(params: Params, folder: Path, config: ModelConfig) -> Pretrained | None:
     if not config.parent:
         return find_pretrained(params.model, params.train, config.revision, params.lang)
+    if config.method == "probe" and has_content(folder / BASE / "tokenizer.json"):
+        # A probe that holds Whisper's decoder holds the whole published model.
+        return Pretrained.of_folder(folder / BASE, config.model, config.revision)
     try:
         return find_pretrained(config.model, TrainSettings(), config.revision, params.lang)
     except UserError as error:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from allograph.annotation import files
-from allograph.annotation.transcript import State
+from allograph.annotation.provenance import Finder, beside
+from allograph.annotation.transcript import Segment, State
 from allograph.audio.files import SAMPLE_RATE, stream_audio
 from allograph.audio.pauses import FRAME_SECONDS, quiet_frames, stands_out
 from allograph.core.console import warn
@@ -28,6 +29,7 @@ LONGEST_QUERY, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 100, 10.0, 0.15
 _CONTEXT, _EXAMPLE_CONTEXT, _TAIL = 1.5, 0.3, 0.12
 # A match whose middle is in a line ends at most this many seconds after it.
 _OVERHANG = 5
+_DECIDING = (State.CHECKED, State.ALIGNED, State.CLEARED)
 _LEAST_SCORE = 0.001
 # The model's times for a word in a person's text are taken if it scores this much. Otherwise the whole line is given.
 _WELL_PLACED = 0.1
@@ -69,9 +71,8 @@ class Example(NamedTuple):
         own = samples[round(lead * SAMPLE_RATE) : round((lead + end - start) * SAMPLE_RATE)]
         if len(own) < SHORTEST_EXAMPLE * SAMPLE_RATE:
             raise UserError(f"{path} ends before the example at {start:g} s. Give its start and end in seconds.")
-        if not (
-            stands_out(samples) and len(sound := np.flatnonzero(~quiet_frames(own))) * FRAME_SECONDS > CODE_SECONDS
-        ):
+        sound = np.flatnonzero(~quiet_frames(own))
+        if not stands_out(samples) or len(sound) * FRAME_SECONDS <= CODE_SECONDS:
             raise UserError(f"{path} is silent from {start:g} to {end:g} s. Mark a stretch in which the word is said.")
         return cls(samples, lead + sound[0] * FRAME_SECONDS, lead + (sound[-1] + 1) * FRAME_SECONDS)
 
@@ -139,23 +140,16 @@ class Search:
         if not index.tapes:
             return []
         codes = example.codes(index)
-        hits = _ranked(
-            [
-                hit
-                for paths, tape in index.tapes
-                for hit, *_ in _best(tape, paths, tape.like(codes), top, {}, 0, CODE_SECONDS)
-            ],
-            top,
-        )
-        written = cache(lambda path: _lines_beside(path, set(State)))
-        return [
-            hit._replace(
-                context=" ".join(
-                    text for begin, stop, text in written(hit.path) if begin < hit.end and stop > hit.start
-                )
-            )
-            for hit in hits
-        ]
+        hits: list[Hit] = []
+        for paths, tape in index.tapes:
+            hits += (hit for hit, *_ in _best(tape, paths, tape.like(codes), top, {}, 0, CODE_SECONDS))
+        texts = _Texts()
+
+        def with_context(hit: Hit) -> Hit:
+            around = (line.text for line in texts.lines(hit.path) if line.start < hit.end and line.end > hit.start)
+            return hit._replace(context=" ".join(around))
+
+        return list(map(with_context, _ranked(hits, top)))
 
     def _emission_index(self) -> EmissionIndex:
         if self.model is None:
@@ -177,40 +171,49 @@ class Search:
 
     def _corrected(self, spelling: Spelling) -> dict[Path, list[_Line]]:
         """The lines that a person wrote, approved or emptied, in the annotation file beside each recording."""
-        found, listed = {}, cache(_annotation_files)
+        found, texts = {}, _Texts()
         for path in self.paths:
-            if beside := listed(path.parent).get(path.stem):
-                version = [(file, file.stat().st_mtime_ns, file.stat().st_size) for file in beside]
+            if version := texts.version(path):
                 if path not in self._lines or self._lines[path][0] != version:
-                    lines = _lines_beside(path, {State.CHECKED, State.ALIGNED, State.CLEARED})
-                    self._lines[path] = version, [_Line(*line, spelling(line[2], self._lang)) for line in lines]
+                    lines = (line for line in texts.lines(path) if line.state in _DECIDING)
+                    spelt = [_Line(line.start, line.end, line.text, spelling(line.text, self._lang)) for line in lines]
+                    self._lines[path] = version, spelt
                 found[path] = self._lines[path][1]
         return found
 
 
-def _annotation_files(folder: Path) -> dict[str, list[Path]]:
-    """By a recording's stem: its annotation file in the preferred format, and that file's provenance."""
-    found: dict[str, list[Path]] = {}
-    entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    for suffix in reversed(files.FORMATS):
-        for file in entries:
-            if file.name.lower().endswith(suffix):
-                found[file.name[: -len(suffix)]] = [own for own in (file, files.beside(file)) if own.is_file()]
-    return found
+class _Texts:
+    """The annotation files that have the names of recordings. Each folder is looked through once."""
 
+    def __init__(self) -> None:
+        self._listed, self._finder, self.lines = cache(self._files_in), cache(Finder.in_folder), cache(self._lines)
 
-def _lines_beside(recording: Path, states: set[State]) -> list[tuple[float, float, str]]:
-    """In the order of time, on the recording's clock."""
-    if not (beside := _annotation_files(recording.parent).get(recording.stem)):
-        return []
-    try:
-        document = files.read(beside[0])
-        segments = document.segments
-    except UserError as error:
-        warn(f"The text of {beside[0]} is not searched, only its recording. {error}")
-        return []
-    origin = next((link.origin for link in document.links if link.is_audio), 0.0)
-    return [(one.start + origin, one.end + origin, one.text) for one in segments if one.state in states]
+    def version(self, recording: Path) -> list[object]:
+        """Changes with the file and with its provenance. It is empty if there is no file."""
+        file = self._listed(recording.parent).get(recording.stem)
+        own = [path for path in (file, beside(file)) if path.is_file()] if file else []
+        return [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in own]
+
+    def _lines(self, recording: Path) -> list[Segment]:
+        """In the order of time, on the recording's clock."""
+        if not (file := self._listed(recording.parent).get(recording.stem)):
+            return []
+        try:
+            document = files.read(file, finder=self._finder(file.parent))
+            segments = document.segments
+        except UserError as error:
+            warn(f"The text of {file} is not searched, only its recording. {error}")
+            return []
+        origin = next((link.origin for link in document.links if link.is_audio), 0.0)
+        return [one._replace(start=one.start + origin, end=one.end + origin) for one in segments]
+
+    @staticmethod
+    def _files_in(folder: Path) -> dict[str, Path]:
+        """By stem, the file whose format comes first in `files.FORMATS`."""
+        entries = sorted(folder.iterdir()) if folder.is_dir() else []
+        return {
+            file.stem: file for suffix in reversed(files.FORMATS) for file in entries if file.suffix.lower() == suffix
+        }
 
 
 def _best(

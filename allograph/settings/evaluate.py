@@ -11,7 +11,7 @@ class EvaluateSettings(Section):
     untrained: bool = True
     """Also score the model as it was before training, where it can write the language."""
     beams: int = Field(1, ge=1)
-    """Whisper's beam size."""
+    """Whisper's beam size for `cer` and `wer`. The untrained model has at least 5."""
     max_tokens: int | None = Field(None, ge=1)
     """The most tokens that Whisper writes for a clip. `null` is as many as it can."""
     no_repeat_ngram: int | None = Field(None, ge=0)
@@ -19,10 +19,8 @@ class EvaluateSettings(Section):
     length_penalty: float = 1.0
     """Higher values favour longer transcripts in Whisper's beam search."""
     whisper_padding: Literal["auto", "full", "sampled"] = "auto"
-    """`full` pads to 30 s as stock transformers does. `sampled` is faster, approximate, and for `beams: 1` only.
-    `auto` is `full`, but for the untrained model beside a probe, which then shares the probe's encoder pass."""
+    """`auto` and `full` pad to 30 s for `cer` and `cer_untrained`. `sampled` is faster, and only approximate."""
 
     @property
     def padding(self) -> str:
-        """For a whole Whisper."""
-        return "sampled" if self.whisper_padding == "sampled" and self.beams == 1 else "full"
+        return "sampled" if self.whisper_padding == "sampled" else "full"

@@ -132,7 +132,7 @@ class Cleaner:
         return notes
 
     def _marks(self, text: str) -> list[tuple[int, int]]:
-        """Where they are, in order and without overlaps."""
+        """Where the marks are, in order and without overlaps."""
         spans = sorted(_spans(self._remove, text))
         kept = {place for span in _spans(self._keep, text) for place in range(*span)} if spans else set()
         marks: list[tuple[int, int]] = []

@@ -21,7 +21,7 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~/")
 
 
 def is_absolute(audio: str) -> bool:
-    """On any machine."""
+    """Whether the path is absolute on any kind of machine."""
     return bool(_ABSOLUTE.match(_portable(audio)))
 
 

@@ -73,7 +73,7 @@ class AlignedClips:
 
 
 class ListedClip(TypedDict):
-    """As browser.js reads it."""
+    """A clip of the list, as browser.js reads it."""
 
     id: str
     split: str

@@ -25,7 +25,7 @@ TEXT_BYTES = 10_000_000
 
 
 def to_html(blocks: Sequence[Block], lang: str, waveform: Callable[[str], np.ndarray]) -> str:
-    """`waveform` gives a clip's samples by its id."""
+    """The whole page. `waveform` gives a clip's samples by its id."""
     audio = EmbeddedAudio(waveform)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

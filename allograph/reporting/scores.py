@@ -97,7 +97,7 @@ def about_intervals(splits: Sequence[Split]) -> str:
 def parts_section(
     splits: Sequence[Split], source_names: Mapping[str, str], first_column: str = "Split"
 ) -> Iterator[Block | Private]:
-    """`source_names` are by label."""
+    """The scores of each source and language. `source_names` are by label."""
     if any("sources" in split.scores for split in splits):
         names = {part_key(label): f"{label}: {name}" for label, name in source_names.items()}
         named, unnamed = (_parts(splits, "sources", [first_column, "Source"], shown) for shown in (names, {}))

@@ -128,7 +128,7 @@ class Calibration(NamedTuple):
 
 
 def calibration_of(rows: Sequence[Prediction]) -> Calibration | None:
-    """None where no word has a confidence."""
+    """The calibration of the rows' words, or None where no word has a confidence."""
     confidences, outcomes = [], []
     for row in rows:
         words = row.get("words", [])

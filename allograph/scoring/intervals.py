@@ -85,7 +85,7 @@ def _even_enough(members: Sequence[int]) -> bool:
 
 
 def rate_interval(edits: Sequence[Edits], groups: Groups) -> Interval | None:
-    """None where fewer than two groups have a reference."""
+    """The 95% interval of the pooled rate, or None where fewer than two groups have a reference."""
     errors, lengths = _sums([clip.errors for clip in edits], groups), _sums([clip.length for clip in edits], groups)
     margin = _margin(errors, lengths)
     if margin is None:

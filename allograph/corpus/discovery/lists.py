@@ -156,7 +156,7 @@ def _choose(usable: list[Path]) -> list[Path]:
 
 
 def _best(forms: list[Path]) -> Path:
-    """Of one table in several formats."""
+    """The preferred file, where one table is there in several formats."""
 
     def rank(table: Path) -> int:
         suffix = table.name.removeprefix(table_stem(table.name)).lower()
@@ -181,7 +181,7 @@ def _probe(table: Path, card: Card) -> bool:
 
 
 def is_export(text: Path, card: Card) -> bool:
-    """ELAN calls its tab-delimited export .txt."""
+    """Whether a .txt file is ELAN's tab-delimited export."""
     try:
         first = next((line for _, line in read_lines(text, card.encoding) if line.strip()), "")
     except UserError:

@@ -90,7 +90,7 @@ def read(path: Path, request: Request) -> Listing:
 
 
 def _kind(file: Path) -> str | None:
-    """By the keys of its first item."""
+    """The kind of manifest that the file is, by the keys of its first item."""
     with suppress(UserError):
         first = next(read_json_items(file, None), (0, None))[1] if file.name.lower().endswith(SUFFIXES) else None
         keys = first.keys() if isinstance(first, dict) else set()
@@ -102,7 +102,7 @@ def _kind(file: Path) -> str | None:
 
 
 def _split_in(name: str) -> str | None:
-    """Recipes write CORPUS_supervisions_PART."""
+    """The split in a name such as CORPUS_supervisions_PART, as recipes write it."""
     before, *after = _KIND.split(table_stem(name), maxsplit=1)
     return split_named("".join(after)) or split_named(before)
 

@@ -83,7 +83,7 @@ def recording_of(table: Path) -> str | None:
 
 
 def may_be_printed(sheet: Sheet, path: Path) -> bool:
-    """`transcribe` prints a path, a tab and the text."""
+    """Whether the table may be what `transcribe` prints: a path, a tab and the text."""
     stem = table_stem(path.name).lower()
     is_pair = sheet.headings == {"audio": "1", "text": "2"}
     return not sheet.has_header and is_pair and stem not in USUAL_STEMS and not split_named(stem)

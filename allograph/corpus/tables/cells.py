@@ -59,7 +59,7 @@ def language_in(cell: str) -> str | None:
 
 
 def is_empty_language(cell: str) -> bool:
-    """`nan` is Min Nan."""
+    """Whether the cell names no language. `nan` is the code of Min Nan."""
     return cell != "nan" and (cell == "NA" or label_in(cell) is None)
 
 
@@ -144,7 +144,7 @@ def _groups_thousands(cells: dict[str, str]) -> bool:
 
 
 def _is_short_clip(cells: dict[str, str]) -> bool:
-    """200.000 to 900.000 lasts 0.7 s, and not 700."""
+    """Whether the times are like 200.000 to 900.000 ms, which lasts 0.7 s and not 700."""
     start, end = (re.fullmatch(r"(\d{1,3})[.,]000", cells.get(role, "")) for role in ("start_ms", "end_ms"))
     return bool(start and end and int(end[1]) - int(start[1]) >= _SHORTEST_CLIP_MS)
 

@@ -214,7 +214,7 @@ def _text_and_speaker(columns: dict[int, list[str]], path: Path) -> dict[str, in
 
 
 def _holds_names(column: Sequence[str]) -> bool:
-    """Single words that come again."""
+    """Whether the column holds single words that come again, as speakers do."""
     return len(set(column)) < len(column) and all(column) and not any(" " in value for value in column)
 
 

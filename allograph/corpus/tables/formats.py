@@ -187,6 +187,6 @@ def _grids(path: Path) -> list[_Grid]:
 
 
 def _shown(cell: "ReadOnlyCell") -> str:
-    """7 in the format 000 is 007."""
+    """The cell's text as Excel shows it: 7 in the format 000 is 007."""
     text = cell_text(cell.value).replace("_x000D_", "")
     return text.zfill(len(cell.number_format)) if text.isdigit() and set(cell.number_format) == {"0"} else text

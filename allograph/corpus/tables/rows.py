@@ -107,7 +107,7 @@ def _why_not_speech(texts: Sequence[str]) -> str | None:
 
 
 def _set_languages(listing: Listing, rows: list[Row], values: list[str], heading: str, request: Request) -> str | None:
-    """Gives the reason if the column is not used."""
+    """Put the column into the rows, or return the reason why it is not used."""
     codes = {value: cells.language_in(value) for value in set(values) if not cells.is_empty_language(value)}
     known = set(filter(None, codes.values()))
     # `locale` and `language` often only describe a corpus, or its speakers; `lang` is our own heading.
@@ -132,7 +132,7 @@ def _set_languages(listing: Listing, rows: list[Row], values: list[str], heading
 
 
 def _set_channels(listing: Listing, rows: list[Row], values: list[str], heading: str) -> str | None:
-    """Gives the reason if the column is not used."""
+    """Put the column into the rows, or return the reason why it is not used."""
     channels = cells.channels_in(set(values), counts_from_zero=heading_key(heading) == "channelselector")
     if channels is None:
         return "it names no audio channels, so they were averaged"

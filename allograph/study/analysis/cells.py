@@ -53,7 +53,7 @@ def published_table() -> dict[tuple[str, str], Published]:
 
 
 def published(lang: str, script: str) -> Published:
-    """Empty where the table has no such row."""
+    """The published figures, which are empty where the table has no such row."""
     base = base_language(lang)
     return published_table().get((base, _SAME_SCRIPT.get((base, script), script)), Published())
 
@@ -166,7 +166,7 @@ ERRORS = {"cer": "CER", "errors_per_second": "Errors per second"}
 
 
 def measured(cell: Cell, measure: str) -> float | None:
-    """With folds, in the first one."""
+    """A measure of the row's writing. With folds, it is the first one's."""
     return MEASURES[measure].of(cell.seeds[0].folds[0], cell.published) if cell.seeds else None
 
 

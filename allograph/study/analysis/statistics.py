@@ -126,7 +126,7 @@ class Correlation:
 
 
 def correlations(cells: Sequence[Cell]) -> dict[tuple[str, str, str], Correlation]:
-    """By error metric, measure and method."""
+    """Every correlation that is defined, by error metric, measure and method."""
     found = {}
     for metric, measure, method in itertools.product(ERRORS, MEASURES, METHODS):
         shown = points(cells, measure, metric)

@@ -161,7 +161,7 @@ def _correlations(condition: Condition, runs: str, cells: Sequence[Cell]) -> Ite
 
 
 def metrics(conditions: Conditions) -> dict[str, object]:
-    """Few, since each is a column of `dvc exp show`."""
+    """The metrics for DVC. They are few, since each is a column of `dvc exp show`."""
     every = [cell for cells in conditions.values() for cell in cells]
     content: dict[str, object] = {
         "runs_failed": sum(cell.failed for cell in every),

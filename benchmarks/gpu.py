@@ -42,7 +42,8 @@ SHAPES = {
     "whisper-small": Shape(768, 12, 12, 4.0),
     "whisper-medium": Shape(1024, 24, 16),
     "wav2vec2-base": Shape(768, 12, 12),
-    "xls-r-300m": Shape(1024, 24, 16, 1.3),
+    "xls-r-300m": Shape(1024, 24, 16, 2.0),
+    "w2v-bert-2.0": Shape(1024, 24, 16, 2.0),
 }
 
 
@@ -77,6 +78,23 @@ def save_random_wav2vec2(shape: Shape, folder: Path, stable: bool) -> None:
     transformers.Wav2Vec2FeatureExtractor(return_attention_mask=stable).save_pretrained(folder)
 
 
+def save_random_w2v_bert(shape: Shape, folder: Path) -> None:
+    sizes = {"hidden_size": shape.width, "num_hidden_layers": shape.layers, "num_attention_heads": shape.heads}
+    with best_device():
+        model = transformers.Wav2Vec2BertModel(
+            transformers.Wav2Vec2BertConfig(**sizes, intermediate_size=4 * shape.width)
+        )
+    model.save_pretrained(folder)
+    transformers.SeamlessM4TFeatureExtractor(padding_value=1).save_pretrained(folder)
+
+
+def useful_flops(name: str, shape: Shape) -> float:
+    """For a second of speech: the linear layers' products, forward and backward, on frames that are not padding."""
+    per_frame = (23 if name.startswith("w2v-bert") else 14 if name.startswith("whisper") else 12) * shape.width**2
+    per_token = (14 * shape.width * shape.layers + WHISPER_TOKENS) * shape.width if name.startswith("whisper") else 0
+    return 6 * (50 * per_frame * shape.layers + 7 * per_token)
+
+
 def save_corpus(folder: Path, clips: int) -> Path:
     """Clips of 2 to 6 s with seven labels a second, which is about what read sentences are."""
     chance, lines = random.Random(0), ["path\ttext\tspeaker\tsplit"]
@@ -89,10 +107,12 @@ def save_corpus(folder: Path, clips: int) -> Path:
     return folder
 
 
-def compare(name: str, scratch: Path, clips: int, batch_size: int, epochs: int, rehearse: bool) -> None:
+def compare(name: str, scratch: Path, clips: int, batch_size: int, epochs: int, rehearse: bool, peak: float) -> None:
     shape, model = Shape(32, 1, 2) if rehearse else SHAPES[name], scratch / name
     if name.startswith("whisper"):
         save_random_whisper(shape, model)
+    elif name.startswith("w2v-bert"):
+        save_random_w2v_bert(shape, model)
     else:
         save_random_wav2vec2(shape, model, stable=name.startswith("xls-r"))
     torch.cuda.empty_cache()
@@ -101,6 +121,8 @@ def compare(name: str, scratch: Path, clips: int, batch_size: int, epochs: int, 
     train |= {"epochs": epochs, "batch_size": batch_size, "eval_steps": epochs * -(-clips // batch_size)}
     params = {"lang": "en", "corpus": scratch / "corpus", "model": model, "train": train}
     stock, ours = side_by_side(scratch / "run", params)
+    teraflops = useful_flops(name, shape) * ours["audio_seconds"] * epochs / ours["step_seconds"] / 1e12
+    print(f"  {teraflops:.3g} useful TFLOP/s, {teraflops / peak:.1%} of a peak of {peak:g}")
     if shape.target:
         reached = stock["step_seconds"] / ours["step_seconds"] >= shape.target
         print(f"  the target is {shape.target}x: {'met' if reached else 'MISSED'}", flush=True)
@@ -121,8 +143,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     targeted = [name for name, shape in SHAPES.items() if shape.target]
     parser.add_argument("shapes", nargs="*", default=targeted, help=", ".join(SHAPES))
-    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--peak", type=float, default=989, help="the GPU's dense bf16 TFLOP/s (default: an H100's)")
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("--rehearse", action="store_true", help="tiny shapes on any device; tests are only collected")
     arguments = parser.parse_args()
@@ -131,13 +154,13 @@ def main() -> int:
     if best_device().type != "cuda" and not arguments.rehearse:
         parser.error("There is no CUDA device. Use --rehearse, or benchmarks.speed for a CPU.")
     print(machine(), flush=True)
-    clips, batch_size, epochs = (8, 4, 1) if arguments.rehearse else (192, arguments.batch_size, arguments.epochs)
+    clips, batch_size, epochs = (8, 4, 1) if arguments.rehearse else (384, arguments.batch_size, arguments.epochs)
     status = 0
     with tempfile.TemporaryDirectory() as scratch:
         save_corpus(Path(scratch) / "corpus", clips)
         for name in arguments.shapes:
             try:
-                compare(name, Path(scratch), clips, batch_size, epochs, arguments.rehearse)
+                compare(name, Path(scratch), clips, batch_size, epochs, arguments.rehearse, arguments.peak)
             except SystemExit as failure:
                 # Time on a borrowed GPU is short, so the rest still runs.
                 print(failure, flush=True)

@@ -77,7 +77,7 @@ class Training:
             if phase.title:
                 say(phase.title)
             outcome = self._run(loader, examples, phase.recipe)
-            if best and best.scores and rank(best.scores, by)[0] < rank(outcome.scores, by)[0]:
+            if best and best.scores and rank(best.scores, by) < rank(outcome.scores, by):
                 say(f"That did not lower the valid {by}, so the weights are kept as they were before it.")
                 model.load_state_dict(before, strict=False)
             else:
@@ -108,6 +108,8 @@ class Training:
             warn(f"No batch has a clip for each of the {processes.count} processes. Raise train.batch_seconds.")
         recipe = recipe.scheduled_for(len(sampler))
         settings = recipe.resolved()
+        size = f"{settings['batch_size']} clips" if settings["batch_size"] else f"up to {recipe.batch_seconds:g} s"
+        say(f"{recipe.total_steps(len(sampler)):,} updates, with batches of {size} and a peak rate of {recipe.lr:.2g}")
         self.key = fingerprint(
             [self.key, self.lang, self.seed, self.normalize, self.augment.key, deciding(settings)],
             _digest(f"{example.name} {example.clip.lang} {example.repeats} {example.text}" for example in examples),

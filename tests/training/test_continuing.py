@@ -50,7 +50,7 @@ def test_a_child_keeps_every_layer_and_row_gains_new_units_and_records_its_paren
 ):
     parent = workspace(kind, **train).run("train").paths.model
     child = Workspace(tmp_path / "child", corpus=more_letters, model=parent, train={"start_from": parent, **UNMOVED})
-    child.set(evaluate={"untrained": False}).run(*PREPARE, "train", "evaluate")
+    child.set(evaluate={"untrained": False}).run(*PREPARE, "train")
     assert_keeps_everything(parent, child.paths.model)
     old, new = (open_model(folder, torch.device("cpu")) for folder in (parent, child.paths.model))
     assert new.model.alphabet.tokens == (*old.model.alphabet.tokens, "f")

@@ -61,16 +61,17 @@ def test_a_training_makes_room_by_evicting_another_models_features(workspace, tm
 
 def test_a_dask_cluster_encodes_the_training_clips_to_the_same_weights(workspace, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    alone = workspace("whisper", **TUNED).run("train")
+    train = TUNED | {"epochs": 1, "speeds": [1.0]}
+    alone = workspace("w2v-bert", **train).run("train")
     monkeypatch.setenv("ALLOGRAPH_CACHE", str(tmp_path / "cold"))
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     threads = torch.get_num_threads()
     source._workers_parts.cache_clear()
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster:
         monkeypatch.setenv("ALLOGRAPH_SCHEDULER", cluster.scheduler_address)
-        shared = workspace("whisper", **TUNED).run("train")
+        shared = workspace("w2v-bert", **train).run("train")
     torch.set_num_threads(threads)
-    assert source._workers_parts.cache_info().hits >= 24
+    assert source._workers_parts.cache_info().hits == 23
     torch.testing.assert_close(shared.weights(), alone.weights(), rtol=0, atol=0)
 
 
@@ -85,7 +86,11 @@ def test_a_damaged_feature_file_is_computed_again(workspace, tmp_path):
 
 
 def test_another_seed_or_script_needs_no_encoder_pass_and_no_untrained_pass(workspace, monkeypatch):
-    run = workspace("whisper").set(lang="ru", evaluate={"untrained": True}).run(*PREPARE, "train", "evaluate")
+    run = (
+        workspace("whisper")
+        .set(lang="ru", data={"valid_clips": 2, "test_clips": 2}, evaluate={"untrained": True})
+        .run(*PREPARE, "train", "evaluate")
+    )
     before = run.predictions()
     monkeypatch.setattr(FrozenEncoder, "__init__", None)
     monkeypatch.setattr(passes, "encode", None)

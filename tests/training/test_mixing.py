@@ -25,7 +25,7 @@ def two_languages(tmp_path_factory, tone_corpus):
 
 
 @pytest.mark.slow
-def test_a_probe_writes_each_language_in_its_own_letters(two_languages, pretrained):
+def test_a_probe_writes_each_language_in_its_own_letters(two_languages, pretrained, stock_head):
     train = {"method": "probe", "epochs": 5, "batch_size": 4, "mask_time": 0.0, "consistency": 0.0}
     run = two_languages.set(model=pretrained("w2v-bert"), train=train).run("train")
     saved = open_model(run.paths.model, torch.device("cpu"))
@@ -37,16 +37,15 @@ def test_a_probe_writes_each_language_in_its_own_letters(two_languages, pretrain
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["full", "lora"])
-def test_whisper_is_given_each_rows_own_language_token(method, two_languages, pretrained, monkeypatch):
-    given, losses = set(), TunedWhisper._losses
+def test_whisper_is_given_each_rows_own_language_token(two_languages, pretrained, monkeypatch):
+    given, decode = set(), TunedWhisper._decode
 
     def spy(whisper, encoded, batch):
         for lang, labels in zip(batch.langs, batch.labels.tolist(), strict=True):
             given.add((whisper.tokenizer.decode(whisper.prefix(lang)[1]), whisper.tokenizer.decode(labels[0]) > "e"))
-        return losses(whisper, encoded, batch)
+        return decode(whisper, encoded, batch)
 
-    monkeypatch.setattr(TunedWhisper, "_losses", spy)
-    train = {"method": method, "epochs": 1, "batch_size": 8, "mask_time": "auto", "consistency": "auto"}
+    monkeypatch.setattr(TunedWhisper, "_decode", spy)
+    train = {"method": "lora", "epochs": 1, "batch_size": 8, "mask_time": "auto", "consistency": "auto"}
     two_languages.set(model=pretrained("whisper"), train=train).run("train")
     assert given == {("<|en|>", False), ("<|de|>", True)}

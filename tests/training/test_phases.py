@@ -60,7 +60,7 @@ def test_tuning_in_bf16_never_extracts_features_under_autocast(kind, workspace, 
         return encode(encoder, waveforms)
 
     monkeypatch.setattr(FrozenEncoder, "__call__", encoding)
-    workspace(kind, **QUICK | {"precision": "bf16"}, epochs=1, tuned_layers=1, tuned_epochs=1).run("train", "evaluate")
+    workspace(kind, **QUICK | {"precision": "bf16"}, steps=2, tuned_layers=1, tuned_epochs=1).run("train", "evaluate")
     assert set(under_autocast) == {False}
 
 
@@ -146,7 +146,9 @@ def few_labels(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_good_teacher_lifts_a_student_and_a_kill_in_its_phase_changes_nothing(few_labels, pretrained, monkeypatch):
+def test_a_good_teacher_lifts_a_student_and_a_kill_in_its_phase_changes_nothing(
+    few_labels, pretrained, monkeypatch, stock_head
+):
     train = {**QUICK, "epochs": 2, "save_steps": 2, "teacher": RELEASED / "probe"}
     run = few_labels.set(model=pretrained("w2v-bert"), train=train).run("train", "evaluate")
     outcome, unbroken = run.summary()["self_training"], run.weights()

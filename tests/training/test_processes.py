@@ -41,8 +41,10 @@ def steps_of(run):
 
 @pytest.mark.parametrize(("kind", "train"), CASES)
 def test_accumulation_equals_one_large_batch(kind, train, workspace):
-    large = workspace(kind, **PLAIN | train | {"batch_size": 9}).run("train")
-    assert_same_training(workspace(kind, **PLAIN | train | {"batch_size": 3, "accumulation": 3}).run("train"), large)
+    large = workspace(kind, **PLAIN | train | {"batch_size": 6, "steps": 3}).run("train")
+    assert_same_training(
+        workspace(kind, **PLAIN | train | {"batch_size": 2, "accumulation": 3, "steps": 3}).run("train"), large
+    )
 
 
 def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(workspace, tmp_path, monkeypatch):
@@ -55,7 +57,7 @@ def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(wor
     sharded = [pair(*case) for case in CASES[1:]]
     half = pair("whisper", {"method": "full", "precision": "bf16", "batch_size": 1, "steps": 2, "lr": 1e-4})
     masked = workspace("wav2vec2", **PLAIN | {"method": "full", "head_steps": 0, "mask_feature": 0.2})
-    twice = workspace("whisper", **PLAIN | {"method": "full", "epochs": 1, "lr": 2e-3})
+    twice = workspace("whisper", **PLAIN | {"method": "full", "steps": 2, "whisper_padding": "sampled"})
     jobs = [(two, {}) for _, two in copied] + [(masked, {}), (twice, {"twice": True}), (half[1], {"sharded": True})]
     jobs += [(two, {"sharded": True, "stop_at": stop_at}) for _, two in sharded for stop_at in (3, None)]
     output = launch([*TORCHRUN, "--nproc-per-node=2"], jobs, ALLOGRAPH_CACHE=str(tmp_path / "cold"))
@@ -68,7 +70,7 @@ def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(wor
     assert_same_training(*half, rel=1e-3)
     assert all("DTensor" in step for _, two in [*sharded, half] for step in steps_of(two))
     assert steps_of(masked) == ["DistributedDataParallel Parameter cpu"] * 5
-    assert steps_of(twice) == ["DistributedDataParallel Parameter cpu"] * 10
+    assert steps_of(twice) == ["DistributedDataParallel Parameter cpu"] * 4
 
 
 def test_a_configuration_starts_its_processes_and_they_score_every_clip_once(workspace, tmp_path, monkeypatch):

@@ -78,7 +78,6 @@ def one_thread():
 
 
 def test_kills_and_signals_at_any_moment_end_with_the_same_weights(workspace, tmp_path, one_thread, capsys):
-    unbroken = workspace("wav2vec2", **NOISY).run("train")
     run = workspace("wav2vec2", **NOISY)
     killed = run.start("-c", KILLED)
     output = killed.communicate(timeout=300)[0]
@@ -90,7 +89,7 @@ def test_kills_and_signals_at_any_moment_end_with_the_same_weights(workspace, tm
         assert f"Continuing from step {resumed_at} " in capsys.readouterr().err
         # At a new best the weights are written once.
         assert saved_files(tmp_path) == ["state.pt", *sorted({"weights-6.pt", f"weights-{step + 1}.pt"})]
-    assert_same_result(run.run("train"), unbroken)
+    assert_same_result(run.run("train"), workspace("wav2vec2", **NOISY).run("train"))
     assert len(saved_files(tmp_path)) == 2
 
 
@@ -151,8 +150,8 @@ def test_a_failure_after_the_last_step_repeats_no_training(workspace, monkeypatc
     ],
 )
 def test_a_run_out_of_memory_says_so_and_resumes_to_the_same_weights(kind, train, workspace, capsys):
-    unbroken = workspace(kind, **NOISY, **train).run("train")
-    run = workspace(kind, **NOISY, **train)
+    unbroken = workspace(kind, **NOISY, **train, steps=7).run("train")
+    run = workspace(kind, **NOISY, **train, steps=7)
     run_out_of_memory(run, 5, torch.OutOfMemoryError("CUDA out of memory."))
     run.run("train")
     assert "Continuing from step 4 " in capsys.readouterr().err
@@ -176,7 +175,7 @@ def test_a_real_failed_allocation_is_recognised(workspace, monkeypatch):
 
 @pytest.mark.parametrize("change", ["seed", "lr", "text", "code"])
 def test_a_checkpoint_of_another_run_is_never_picked_up(change, workspace, monkeypatch, capsys):
-    run = workspace("wav2vec2", **NOISY)
+    run = workspace("wav2vec2", **NOISY, steps=4)
     run_out_of_memory(run, 3)
     if change == "code":
         monkeypatch.setattr(cache, "code_digest", lambda *_: "edited")

@@ -84,8 +84,9 @@ def test_there_is_no_untrained_score_for_text_that_the_model_cannot_write(kind, 
 
 
 def test_the_untrained_score_is_that_of_the_checkpoint_evaluated_alone(workspace):
-    beside = workspace("whisper").set(evaluate={"untrained": True}).run("train", "evaluate")
-    alone = workspace("whisper", epochs=0).run("train", "evaluate")
+    few = {"data": {"valid_clips": 2, "test_clips": 3}, "evaluate": {"untrained": True}}
+    beside = workspace("whisper").set(**few).run(*PREPARE, "train", "evaluate")
+    alone = workspace("whisper", epochs=0).set(**few).run(*PREPARE, "train", "evaluate")
     assert beside.metrics()["test"]["cer_untrained"] == alone.metrics()["test"]["cer_final"]
 
 

@@ -14,9 +14,9 @@ from allograph.core.cache import size_of
 from allograph.core.errors import DISK_FULL, UserError
 
 _LESS_MEMORY = (
-    "Halve train.batch_seconds (or batch_size) and double train.accumulation, or set train.gradient_checkpointing: "
-    "true: the updates stay the same, so training continues from any checkpoint that it has saved. Leaving out long "
-    "clips, or train.method: lora or probe, also saves memory, and starts afresh."
+    "Divide train.batch_seconds (or batch_size) by what you multiply train.accumulation by, or set "
+    "train.gradient_checkpointing: true: the updates stay the same, so training continues from any checkpoint that "
+    "it has saved. Leaving out long clips, or train.method: lora or probe, also saves memory, and starts afresh."
 )
 
 

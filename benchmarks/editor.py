@@ -65,6 +65,7 @@ def measure(browser: Any, folder: Path, is_first: bool) -> None:
             tab.set_default_timeout(600_000)
             tab.goto(f"{server.stdout.readline().strip()}#search")
             tab.get_by_role("searchbox").wait_for()
+            tab.wait_for_timeout(4000)  # The browser's own start is not the editor's.
             start, cpu = time.perf_counter(), cpu_seconds()
             tab.evaluate("location.hash = 'edit?name=tape.wav&at=5400'")
             tab.wait_for_selector("textarea")

@@ -64,7 +64,7 @@ class Folder:
         self._lock = threading.Lock()
         self._summaries: dict[str, _Summary] = {}
         self._others: dict[str, Path] = {}
-        self._open = lru_cache(_OPEN_RECORDINGS)(self._recording)
+        self._open: dict[object, Recording] = {}
         self.memory = Memory()
         with suppress(OSError, ValueError):
             self.memory = Memory.model_validate_json(self.own("memory.json").read_bytes())
@@ -162,10 +162,13 @@ class Folder:
         path = next(filter(os.path.lexists, own), None) or self._others.get(name) or own[0]
         for written in (path, beside(path), path.resolve().with_name(files.PREVIOUS)):
             self.inside(written)
-        return (self._open if keep else self._recording)(audio, path, self.tiers)
-
-    def _recording(self, audio: Path, path: Path, tiers: tuple[str, ...]) -> Recording:
-        return Recording(audio, path, self.own("journals"), self.name_of(path), tiers)
+        key = audio, path, self.tiers
+        with self._lock:
+            recording = self._open.get(key) or Recording(audio, path, self.own("journals"), self.name_of(path), key[2])
+            if keep:
+                others = [item for item in self._open.items() if item[0] != key]
+                self._open = dict([*others, (key, recording)][-_OPEN_RECORDINGS:])
+        return recording
 
     def prepare(self, name: str, progress: Progress) -> None:
         """Make the peaks, and an ELAN file if there is none: from another transcript, or of empty lines."""

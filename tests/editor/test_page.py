@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from allograph.annotation import files
-from allograph.annotation.transcript import State
+from allograph.annotation.transcript import Segment, State
 from allograph.editor import demo
 from allograph.rounds.history import History
 from tests.editor.kit import DRAFTS, PATIENCE, draft, save_from_elan, save_sound, save_tiers, serving, stored, until
@@ -139,6 +139,19 @@ def test_the_pointer_moves_an_edge_and_adds_a_line(tab, story):
     tab.keyboard.type("tukurin")
     assert saved(tab, story)[-1] == ("tukurin", "checked")
     assert [*times(story)[0], *times(story)[-1]] == pytest.approx([1, 3.8, 12.8, 13.6], abs=0.02)
+
+
+def test_any_line_of_a_long_recording_can_be_scrolled_to_and_typing_goes_on_meanwhile(client, visit, folder):
+    lines = [Segment(n / 25, (n + 1) / 25, f"line {n}") for n in range(300)]
+    files.create(folder / "story 2.eaf", save_sound(folder / "story 2.wav"), lines)
+    tab = visit(client, "edit?name=story 2.wav&at=0")
+    tab.locator(".scroller").evaluate("list => list.scrollTop = list.scrollHeight / 2")
+    expect(tab.get_by_text("line 153", exact=True)).to_be_in_viewport()
+    tab.locator(".scroller").evaluate("list => list.scrollTop = list.scrollHeight")
+    expect(tab.get_by_text("line 299", exact=True)).to_be_in_viewport()
+    assert tab.locator(".line").count() < 100
+    tab.keyboard.type(" more")
+    assert saved(tab, folder / "story 2.eaf")[0] == ("line 0 more", "checked")
 
 
 def test_enter_during_composition_does_not_accept_the_line(tab, story):
@@ -312,6 +325,7 @@ def test_the_page_speaks_spanish_fits_a_tablet_and_names_its_controls(browser, c
         tab.goto(f"{client.link}#edit?name=story.wav")
         expect(tab.get_by_role("button", name="Aceptar y seguir")).to_be_in_viewport(ratio=1)
         assert tab.evaluate("document.querySelector('.place').scrollWidth") == 768
+        assert tab.locator(".transport").bounding_box()["height"] < 70
         assert "secret" not in tab.url
         controls = re.findall(r"- (?:button|textbox|combobox|link|img)(.*)", tab.locator("body").aria_snapshot())
         assert len(controls) > 20

@@ -51,13 +51,13 @@ class Editor {
     this.offers = new Offers(this.list);
     fill(main, this.#layout());
     const on = (target, event, listener) => target.addEventListener(event, listener, { signal });
-    on(transcript, "change", () => this.#render());
+    on(transcript, "change", () => (this.#render(), this.waveform.draw(true)));
     on(transcript, "restored", () => notify(t("restored", { n: transcript.restored })));
     on(player, "time", () => this.#followSound());
     on(player, "state", () => this.#renderControls());
     on(document, "keydown", (event) => this.#key(event));
     on(document, "selectionchange", () => document.activeElement === this.list.box && this.offers.update());
-    on(document, "theme", () => this.waveform.draw());
+    on(document, "theme", () => this.waveform.recolour());
     if (transcript.restored) transcript.dispatchEvent(new Event("restored"));
     get("vocabulary").then(
       (vocabulary) => this.offers.learn(vocabulary),
@@ -111,7 +111,6 @@ class Editor {
     this.speed = h("output", { class: "speed", "aria-label": t("speed"), title: t("speed") });
     this.conflicts = h("div", { class: "conflicts" });
     this.selectionBar = h("div", { class: "selection", hidden: true }, button("searchSound", "search", "small"));
-    this.empty = h("p", { class: "empty" }, t("noLines", { key: shortcut("addLine") }));
     return h(
       "div",
       { class: "editor" },
@@ -135,7 +134,7 @@ class Editor {
       ),
       h("div", { class: "sound" }, this.waveform.element, this.selectionBar),
       this.conflicts,
-      h("div", { class: "scroller" }, this.empty, this.list.element),
+      this.list.element,
       this.offers.element,
       h(
         "div",
@@ -159,7 +158,6 @@ class Editor {
     this.list.render();
     this.waveform.draw();
     this.#renderControls();
-    this.empty.hidden = this.#lines.length > 0;
     const seconds = (lines) => lines.reduce((sum, line) => sum + line.end - line.start, 0);
     const share = seconds(this.#lines.filter((line) => line.state === "checked")) / (seconds(this.#lines) || 1);
     this.share.textContent = `${clock(this.transcript.seconds)} · ${t("shareChecked", { share: percent(Math.floor(share * 100) / 100) })}`;
@@ -190,7 +188,7 @@ class Editor {
       this.#playsOn && player.playing && this.#lines.findLast((line) => line.start <= time && time < line.end);
     if (reached && reached.start > this.line.start && !this.line.composing) this.#show(reached);
     this.list.light(time);
-    this.waveform.follow(player.playing ? time : null);
+    this.waveform.follow(time, player.playing);
   }
 
   async #keepFresh() {

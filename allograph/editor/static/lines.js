@@ -1,43 +1,69 @@
 // The list of lines. The current one is a plain text box, so that input methods and right-to-left text are the
 // browser's own. A copy of its text lies behind it, and carries the marks on doubtful and spoken words.
 
+import { shortcut } from "./commands.js";
 import { clock, fill, h, icon, textInput } from "./dom.js";
 import { doubts, tokens } from "./text.js";
 import { t } from "./words.js";
 
 const SPEAKER_COLOURS = 6;
+const [ROWS_AROUND, ROW_HEIGHT] = [32, 46];
 
 export class LineList {
   /** The current line's text box. */
   box = null;
   #rows = new Map();
   #current = null;
+  #inView = 0;
   #spoken = [];
 
   constructor(editor) {
     this.editor = editor;
-    this.element = h("ol", { class: "lines", "aria-label": t("lines"), onclick: (event) => this.#click(event) });
+    this.list = h("ol", { class: "lines", "aria-label": t("lines"), onclick: (event) => this.#click(event) });
+    this.empty = h("p", { class: "empty" }, t("noLines", { key: shortcut("addLine") }));
+    this.element = h("div", { class: "scroller", onscroll: () => this.#scrolled() }, this.empty, this.list);
   }
 
-  /** Bring the rows in step with the transcript, touching only those that differ. */
+  /** Only the lines in view and around the current one have rows. Gaps of a guessed height stand for the others. */
   render() {
     const { lines, speakers } = this.editor.transcript;
     const line = this.editor.line;
-    this.element.classList.toggle("with-speakers", speakers.length > 0);
-    const present = new Set(lines);
-    const dropped = [...this.#rows].filter(([old]) => !present.has(old));
-    let next = this.element.firstChild;
-    for (const each of lines) {
-      if (!this.#rows.has(each)) this.#rows.set(each, Object.assign(h("li"), { line: each }));
-      const row = this.#rows.get(each);
-      this.#update(row, speakers.indexOf(each.speaker) % SPEAKER_COLOURS, each === line);
-      while (next && !present.has(next.line)) next = next.nextSibling;
-      if (row === next) next = next.nextSibling;
-      else this.element.insertBefore(row, next);
+    this.list.classList.toggle("with-speakers", speakers.length > 0);
+    this.empty.hidden = lines.length > 0;
+    const centres = [this.#inView, lines.indexOf(line)];
+    const [items, rows] = [[], new Map()];
+    lines.forEach((each, index) => {
+      if (centres.some((centre) => Math.abs(index - centre) <= ROWS_AROUND)) {
+        const row = Object.assign(this.#rows.get(each) ?? h("li"), { line: each, index, count: 1 });
+        this.#update(row, speakers.indexOf(each.speaker) % SPEAKER_COLOURS, each === line);
+        rows.set(each, row);
+        items.push(row);
+      } else if (items.length && !items.at(-1).line) items.at(-1).count++;
+      else items.push(Object.assign(h("li", { class: "gap", "aria-hidden": "true" }), { index, count: 1 }));
+    });
+    this.#rows = rows;
+    const dropped = new Set([...this.list.children].filter((item) => !rows.has(item.line)));
+    let next = this.list.firstChild;
+    for (const item of items) {
+      if (!item.line) item.style.height = `${item.count * ROW_HEIGHT}px`;
+      // A row that is in its place is not moved, since that would take the focus from it.
+      while (dropped.has(next)) next = next.nextSibling;
+      if (item === next) next = next.nextSibling;
+      else this.list.insertBefore(item, next);
     }
     if (line !== this.#current) this.#open(line);
     if (this.box && this.box.value !== line.text && !line.composing) this.box.value = line.text;
-    for (const [old, row] of dropped) (this.#rows.delete(old), row.remove());
+    for (const item of dropped) item.remove();
+  }
+
+  #scrolled() {
+    const middle = this.element.getBoundingClientRect().top + this.element.clientHeight / 2;
+    const item = [...this.list.children].find((each) => each.getBoundingClientRect().bottom > middle);
+    if (!item) return;
+    const index = item.index + (item.line ? 0 : Math.floor((middle - item.getBoundingClientRect().top) / ROW_HEIGHT));
+    if (Math.abs(index - this.#inView) < ROWS_AROUND / 4) return;
+    this.#inView = index;
+    this.render();
   }
 
   #update(row, colour, isCurrent) {
@@ -124,11 +150,8 @@ export class LineList {
     if (from !== undefined) this.box?.setSelectionRange(from, to);
   }
 
-  /** Rows out of view have only a guessed height, so it takes a second look once the near ones are laid out. */
   scrollToCurrent() {
-    const scroll = () => this.#rows.get(this.#current)?.scrollIntoView({ block: "center" });
-    scroll();
-    requestAnimationFrame(() => requestAnimationFrame(scroll));
+    this.#rows.get(this.#current)?.scrollIntoView({ block: "center" });
   }
 
   light(time) {

@@ -32,6 +32,7 @@ export class Waveform {
   #chosenSeconds = USUAL_SECONDS;
   #drag = null;
   #frame = 0;
+  #width = 0;
   #stripIsStale = true;
 
   /** `editor` has the transcript, the current line and the player's time, and is told what the pointer did. */
@@ -39,7 +40,8 @@ export class Waveform {
     Object.assign(this, { editor, peaks });
     this.canvas = h("canvas", { class: "wave", role: "img", "aria-label": t("waveform") });
     this.strip = h("canvas", { class: "strip", role: "img", "aria-label": t("overview"), title: t("overview") });
-    this.element = h("div", { class: "waveform" }, this.canvas, this.strip);
+    [this.playhead, this.window] = [h("div", { class: "playhead", hidden: true }), h("div", { class: "window" })];
+    this.element = h("div", { class: "waveform" }, this.canvas, this.strip, this.playhead, this.window);
     // The cursor stays in the line's text while the pointer works here.
     this.element.addEventListener("mousedown", (event) => event.preventDefault());
     this.canvas.addEventListener("pointerdown", (event) => this.#press(event));
@@ -50,7 +52,7 @@ export class Waveform {
     this.strip.addEventListener("click", ({ offsetX }) =>
       editor.goTo((offsetX / this.strip.clientWidth) * this.#length),
     );
-    new ResizeObserver(() => this.draw()).observe(this.element);
+    new ResizeObserver(() => this.draw(true)).observe(this.element);
   }
 
   get #length() {
@@ -74,11 +76,12 @@ export class Waveform {
     this.#scrollTo(from);
   }
 
-  /** Keep the playing moment in view. */
-  follow(time) {
-    if (time !== null && (time < this.#from || time > this.#from + this.#seconds))
-      this.#scrollTo(time - this.#seconds / 10);
-    else this.draw(false);
+  /** Move the playhead, and keep it in view while it plays. */
+  follow(time, isPlaying) {
+    const inView = time !== null && time >= this.#from && time <= this.#from + this.#seconds;
+    if (isPlaying && !inView) this.#scrollTo(time - this.#seconds / 10);
+    this.playhead.hidden = !inView;
+    if (inView) this.playhead.style.translate = `${this.#x(time)}px`;
   }
 
   /** The quietest moment near a time, where a cut does least harm. */
@@ -108,7 +111,7 @@ export class Waveform {
   }
 
   #x(time) {
-    return ((time - this.#from) / this.#seconds) * this.canvas.clientWidth;
+    return ((time - this.#from) / this.#seconds) * this.#width;
   }
 
   #edgeAt(event) {
@@ -134,7 +137,7 @@ export class Waveform {
     drag.moved ||= Math.abs(this.#x(drag.to) - this.#x(drag.from)) >= LEAST_DRAG;
     if (drag.moved && !drag.edge)
       this.selection = { start: Math.min(drag.from, drag.to), end: Math.max(drag.from, drag.to) };
-    this.draw(false);
+    this.draw();
   }
 
   #release() {
@@ -146,20 +149,27 @@ export class Waveform {
     else this.editor.selected();
   }
 
-  /** On the next frame. The strip has every line in it, so it is left alone while only the sound moves on. */
-  draw(withStrip = true) {
+  /** On the next frame. The strip has every line in it, so it is drawn only if asked for. */
+  draw(withStrip = false) {
     this.#stripIsStale ||= withStrip;
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
-      const style = getComputedStyle(this.element);
-      // A colour is only resolved for light or dark once it is some element's colour.
-      if (this.#stripIsStale) this.colours = Object.fromEntries(COLOURS.map((name) => [name, this.#colour(name)]));
-      this.#drawWave(style.fontFamily);
+      this.colours ??= Object.fromEntries(COLOURS.map((name) => [name, this.#colour(name)]));
+      this.#drawWave(getComputedStyle(this.element).fontFamily);
       if (this.#stripIsStale) this.#drawStrip();
       this.#stripIsStale = false;
+      const share = (seconds) => `${(100 * seconds) / this.#length}%`;
+      Object.assign(this.window.style, { left: share(this.#from), width: share(this.#seconds) });
+      this.follow(this.editor.time, false);
     });
   }
 
+  recolour() {
+    this.colours = null;
+    this.draw(true);
+  }
+
+  /** A colour is only resolved for light or dark once it is some element's colour. */
   #colour(name) {
     this.strip.style.color = `var(--${name})`;
     return getComputedStyle(this.strip).color;
@@ -167,7 +177,8 @@ export class Waveform {
 
   #drawWave(font) {
     const { pen, width, height, box } = begin(this.canvas, this.colours);
-    const { transcript, line: current, time } = this.editor;
+    this.#width = width;
+    const { transcript, line: current } = this.editor;
     const until = this.#from + this.#seconds;
     const span = (line) => {
       const { start, end } =
@@ -205,7 +216,6 @@ export class Waveform {
       pen.fillStyle = this.colours.faint;
       pen.fillText(clock(mark), this.#x(mark) + 4, 13);
     }
-    if (time !== null) box("ink", this.#x(time) - 0.75, 0, 1.5, height);
     if (this.selection) {
       const [left, right] = [this.#x(this.selection.start), this.#x(this.selection.end)];
       pen.globalAlpha = 0.3;
@@ -230,8 +240,6 @@ export class Waveform {
       const colour = { checked: "good", unsure: "doubt" }[line.state] ?? "rule";
       box(colour, x(line.start), 5, Math.max(x(line.end - line.start), line.state === "draft" ? 0 : 1), height - 10);
     }
-    const [left, size] = [x(this.#from), Math.max(3, x(this.#seconds))];
-    for (const y of [1, height - 3]) box("accent", left, y, size, 2);
   }
 }
 

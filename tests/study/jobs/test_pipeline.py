@@ -79,3 +79,11 @@ def test_a_pipeline_without_one_of_the_stages_is_refused(tmp_path):
     (tmp_path / "dvc.yaml").write_text(dvc_yaml().replace("  convert:", "  spell:"), encoding="utf-8")
     with pytest.raises(UserError, match='no plain stage "convert"'):
         read_steps(tmp_path / "dvc.yaml")
+
+
+@pytest.mark.parametrize(("example", "trainings"), [("intermediate_ctc", 3), ("tone_error_rate", 1)])
+def test_rows_with_a_plugin_share_the_jobs_that_it_has_no_part_in(example, trainings, tmp_path):
+    plugins = [{"path": ROOT / f"examples/{example}.py", "weight": value, "marks": value} for value in (1, 2)]
+    rows = [{"lang": "de", "name": f"idea{n}", "settings": {"plugin": plugin}} for n, plugin in enumerate(plugins)]
+    counted = stages(pipeline(tmp_path, ["de", *rows]).jobs)
+    assert (counted["vocab"], counted["train"], counted["evaluate"]) == (1, trainings, 3)

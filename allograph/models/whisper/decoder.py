@@ -124,8 +124,10 @@ class DecoderSteps:
         self.cross_cache = [passes.keys_and_values(layer.encoder_attn, encoded.states) for layer in self.layers]
         self.self_cache: list[Tensor] = []
         rules, device = network.generation_config, encoded.states.device
+        # A configuration's defaults name ids of the published vocabulary, which a smaller one may lack.
+        size = network.config.vocab_size
         self.forbidden, self.suppressed, self.suppressed_at_start = (
-            torch.tensor(tokens or [], dtype=torch.long, device=device)
+            torch.tensor([token for token in tokens or [] if token < size], dtype=torch.long, device=device)
             for tokens in (forbidden, rules.suppress_tokens, rules.begin_suppress_tokens)
         )
 

@@ -152,7 +152,7 @@ def test_a_model_with_its_own_head_learns_and_opens_only_with_trust(method, work
 
 def test_a_model_in_a_plugins_script_transcribes_with_no_trust_and_aligns_with_it(workspace, write, tone_corpus):
     source = "def convert(text, lang, settings):\n return text.replace('a', 'α')"
-    run = workspace("hubert", epochs=4, batch_size=2).set(script="plugin", plugin=write(source))
+    run = workspace("hubert", epochs=8, batch_size=2, mask_time=0.0).set(script="plugin", plugin=write(source))
     run.run(*PREPARE[1:3], "train")
     plugin.activate(None)
     model, speech = allograph.load(run.paths.model), tiny.tones("abc dea")

@@ -82,7 +82,7 @@ def confident(alignment: "Alignment") -> ForcedSegments:
             placed = [aligned.placed for aligned in part if aligned.placed]
             start = words[0].start if placed[0].extra_before >= _EXTRA_UNITS else room[words[0]][0]
             end = words[-1].end if placed[-1].extra_after >= _EXTRA_UNITS else room[words[-1]][1]
-            text = " ".join(aligned.word.word for aligned in part)
+            text = " ".join(filter(None, (aligned.typed.as_said for aligned in part)))
             stretches.append(Stretch(start, end, text, fmean(word.confidence for word in words)))
     return ForcedSegments(stretches, left_out)
 

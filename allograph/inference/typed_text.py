@@ -39,6 +39,11 @@ class Typed(NamedTuple):
     """It counts verses or lines, and most readers do not say it."""
 
     @property
+    def as_said(self) -> str:
+        """The word without a verse number that touches it."""
+        return _UNSPOKEN.sub("", self.word)
+
+    @property
     def is_unknown(self) -> bool:
         """Whether the model can spell nothing of it, as with digits. Any speech would fit it."""
         return self.is_numbering or (bool(self.units) and not any(near for _, near in self.units))

@@ -123,7 +123,8 @@ def test_verse_numbers_and_speakers_labels_get_no_time_and_are_not_trained_on(st
     unplaced = [word.word for sentence in sentences for word in sentence.words if word.start is None]
     assert unplaced == ["ED:", *map(str, range(1, len(spoken) + 1))]
     assert np.abs(np.array([sentence[:2] for sentence in sentences]) - [span for _, *span in spoken]).max() < 0.25
-    stretches = segments_of(Path(PROBE), path, text.removeprefix("ED: "), "en").stretches
+    text = text.removeprefix("ED: ").replace(f"{len(spoken)} ", str(len(spoken)))
+    stretches = segments_of(Path(PROBE), path, text, "en").stretches
     assert [stretch.text for stretch in stretches] == [f"{text.capitalize()}." for text, _, _ in spoken]
 
 

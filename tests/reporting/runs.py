@@ -49,8 +49,10 @@ def write_report(root, rows, params=None, **changes):
     write_jsonl(paths.eval / "predictions.jsonl", rows)
     write_json(paths.eval / "metrics.json", summarise(rows, run.params.lang, run.params.script), version=1)
     tones = [as_pcm(np.sin(np.arange(round(row["seconds"] * 16000), dtype="f") / 9)) for row in rows]
+    # A pack cannot be empty.
+    tones = tones or [as_pcm(np.zeros(160, "f"))]
     pack = write_pack(paths.corpus, list(map(pcm_digest, tones)), tones)
-    stored = zip(rows, pack.offsets(), pack.digests, strict=True)
+    stored = zip(rows, pack.offsets(), pack.digests, strict=False)
     clips = [Clip(r["id"], r["split"], "", None, r["seconds"], pack.path, at, digest=name) for r, at, name in stored]
     write_clips(paths.corpus, clips)
     main(run)

@@ -100,9 +100,8 @@ assert sys.modules["evaluate.evaluator"].TRANSFORMERS_AVAILABLE
 assert not os.path.exists(os.environ["HF_HOME"])
 
 import evaluate
-for name in {list(TOKENIZERS)}:
-    module = evaluate.load(os.path.join({scoring.__path__[0]!r}, "metrics.py"), name)
-    assert module.compute(references=["ab"], predictions=[""])[name] == 1
+module = evaluate.load(os.path.join({scoring.__path__[0]!r}, "metrics.py"), "mixed_er")
+assert module.compute(references=["\\u6211 ab"], predictions=["\\u4f60ab"])["mixed_er"] == 0.5
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr

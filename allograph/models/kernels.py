@@ -103,7 +103,7 @@ class _Depthwise(torch.autograd.Function):
         frames, weight = ctx.saved_tensors
         gradient, size, length = gradient.contiguous(), weight.shape[1], frames.shape[1]
         padded = functional.pad(frames, (0, 0, size // 2, size // 2))
-        taps = (padded.unfold(1, length, 1).mT * gradient[:, None]).sum((0, 2))
+        taps = torch.stack([(padded[:, tap : tap + length] * gradient).sum((0, 1)) for tap in range(size)])
         return _stock_depthwise(gradient, weight.flip(1)), taps.T
 
 
@@ -140,7 +140,9 @@ def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:
     if not (training and share and hidden.is_cpu):
         return functional.dropout(hidden, share, training)
     draws = torch.empty((hidden.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    kept = draws.view(torch.int16)[: hidden.numel()].view(hidden.shape) >= int(share * 2**16) - 2**15
+    numbers = draws.view(torch.int16)[: hidden.numel()].view(hidden.shape)
+    # Comparing into integers and casting those is three times as fast as a mask of booleans.
+    kept = torch.ge(numbers, int(share * 2**16) - 2**15, out=numbers).to(hidden.dtype)
     return (hidden * kept).mul_(1 / (1 - share))
 
 

@@ -123,7 +123,7 @@ def write_drafts(now: Plan, then: Plan, heard: Heard, style: Callable[[Segment],
     """Put what a model heard for the plan `then` into the file as it is `now`, which a person may have changed."""
     document = now.document
     refilled = [segment for segment in (*now.in_place, *now.pristine) if place(segment) in heard.filled]
-    fills = [old.with_words(heard.filled[place(old)].words) for old in refilled]
+    fills = _fills(document, refilled, heard)
     listened_over = set(map(place, then.pristine))
     dropped = [segment for segment in now.pristine if place(segment) in listened_over]
     taken = [Span(*segment[:2]) for segment in now.pristine if place(segment) not in listened_over]
@@ -186,6 +186,29 @@ def refuse_others(document: Document, extends: bool = False) -> None:
             f"{document.path} is not a draft of allograph's, so it was left as it is. Use --output DIR to write "
             "elsewhere, or move the file away."
         )
+
+
+def _fills(document: Document, segments: Sequence[Segment], heard: Heard) -> list[Segment]:
+    """The segments with their new words. One with no speaker goes to the speaker whose voice was heard in it.
+
+    It stays on its tier if a person has written about it on another, or if that speaker has a segment there already.
+    """
+    unnamed = {tier.name for tier in document.transcripts() if not tier.speaker}
+    occupied = Timeline(
+        segment
+        for tier in document.own_tiers
+        if tier.name not in unnamed
+        for segment in tier.segments
+        if segment.text.strip() or (tier.speaker and not document.has_gaps)
+    )
+    fills = []
+    for old in segments:
+        new = heard.filled[place(old)]
+        fill = old.with_words(new.words)
+        if new.speaker and not old.speaker and not occupied.overlapping(old):
+            fill = fill._replace(speaker=new.speaker, guessed=True)
+        fills.append(fill)
+    return fills
 
 
 def _put(

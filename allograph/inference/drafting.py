@@ -200,7 +200,9 @@ class Drafter:
                 if length > LONGEST_INTERVAL:
                     heard.cut += [part._replace(speaker=tier.speaker, tier=tier.name) for part in transcript.segments]
                     continue
-            heard.filled[place(segment)] = segment.with_words(transcript.words)
+            voices = self.transcriber.voices
+            speaker = segment.speaker or (voices.name(clip) if voices and transcript.words else None)
+            heard.filled[place(segment)] = segment.with_words(transcript.words)._replace(speaker=speaker)
 
     def _listen_to_rest(
         self, source: Microphone, speaker: str | None, is_own: bool, closed: Timeline[Span], heard: Heard

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pympi
@@ -352,6 +353,21 @@ def test_an_unknown_voice_is_not_given_the_name_of_the_only_known_speaker(spoken
     made.transcriber.voices = "A"
     document = made.draft(save(tmp_path / "field" / "story.eaf", {"tx@A": [(*spoken[0][1:], "mine")]})).document
     assert [segment.speaker for segment in document.segments] == ["A", None, None, None, None]
+
+
+@pytest.mark.parametrize("suffix", FORMATS[:2])
+def test_empty_lines_without_a_speaker_go_to_the_speaker_who_is_heard(spoken, drafter, tmp_path, suffix):
+    turns = [(*span, "") for _, *span in spoken[:4]]
+    path = tmp_path / "field" / f"story{suffix}"
+    save(path, {"transcription": turns, "notes": [(*turns[3][:2], "a joke")]}, span=(0, turns[3][1] + 0.5))
+    made, names = drafter("x"), iter(["Ana", None, "Rosa", "Ana"])
+    made.transcriber.voices = SimpleNamespace(name=lambda samples: next(names))
+    made.fill(path, path)
+    drafter("y").fill(path, path, "all")
+    found = [segment for segment in files.read(path).segments if segment.text]
+    assert [(s.speaker, s.guessed) for s in found] == [("Ana", True), (None, False), ("Rosa", True), (None, False)]
+    assert [(s.text[-1], s.state) for s in found] == [("y", State.DRAFT)] * 4
+    assert [s.start for s in found] == pytest.approx([start for start, *_ in turns], abs=0.001)
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ _ENDS = ("TIME_SLOT_REF1", "TIME_SLOT_REF2")
 _DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>'
 _CLOSING = r"</ALIGNABLE_ANNOTATION>\s*</ANNOTATION>"
 _MOST_QUICK_EDITS = 30
-_COUNTER = "lastUsedAnnotationId"
+ID_COUNTER = "lastUsedAnnotationId"
 # XML has no way to hold these. Surrogates stand for the bytes of a file name that is not UTF-8.
 NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _ORDER = ("LICENSE", "HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE", "LOCALE", "LANGUAGE", "CONSTRAINT")
@@ -77,7 +77,7 @@ def blank(path: Path, audio: Path, like: Document | None = None) -> Document:
     audio = audio.resolve()
     kind = {".wav": "audio/x-wav", ".mp4": "video/mp4"}.get(audio.suffix.lower(), "audio/*")
     _link_from(path, SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=audio.as_uri(), MIME_TYPE=kind), audio)
-    SubElement(header, "PROPERTY", NAME=_COUNTER).text = "0"
+    SubElement(header, "PROPERTY", NAME=ID_COUNTER).text = "0"
     return _document(_Tree(root), tostring(root))
 
 
@@ -264,7 +264,7 @@ class _Writer:
         self._document, self._tree = document, _Tree(_parsed(document.source))
         self._root = self._tree.root
         self._by_id = {each.get("ANNOTATION_ID"): each for tier in self._tree.tiers for each in _annotations(tier)}
-        names = [*self._by_id, document.properties.get(_COUNTER)]
+        names = [*self._by_id, document.properties.get(ID_COUNTER)]
         self._number = max(map(_number, names), default=0)
         self._slot_number = max((_number(slot.get("TIME_SLOT_ID")) for slot in self._root.iter("TIME_SLOT")), default=0)
         self._order = self._section("TIME_ORDER")
@@ -304,8 +304,8 @@ class _Writer:
     def _write_header(self) -> None:
         header = self._section("HEADER")
         properties = dict(self._document.properties)
-        if _COUNTER in properties and self._number > _number(properties[_COUNTER]):
-            properties[_COUNTER] = str(self._number)
+        if ID_COUNTER in properties and self._number > _number(properties[ID_COUNTER]):
+            properties[ID_COUNTER] = str(self._number)
         stored = {each.get("NAME"): each for each in header.iterfind("PROPERTY")}
         for name, value in properties.items():
             (stored[name] if name in stored else SubElement(header, "PROPERTY", NAME=name)).text = value

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import regex
 from filelock import FileLock
 
 from allograph.annotation import elan, fieldwork, flex, subtitles, textgrid
@@ -40,6 +41,8 @@ PREVIOUS = ".previous"
 AUTHOR = "allograph"
 
 _ATTEMPTS = 5
+# Models learn text without capitals and sentence marks. Cherokee's ordinary letters count as capitals in Unicode.
+_AS_PEOPLE_WRITE = regex.compile(r"(?!\p{Cherokee})\p{Lu}|\p{Sentence_Terminal}\s*$")
 
 
 class Format(NamedTuple):
@@ -284,7 +287,7 @@ def _inferred(document: Document) -> Provenance:
         return Provenance([Entry(*cue[:3]) for cue in drafts], [Mark(*cue[:3], State.EDITED) for cue in drafts])
     helpers = {tier.helper: tier for tier in document.tiers if tier.helper and tier.helper[0] == "words"}
     if not helpers and document.author == AUTHOR:
-        return Provenance(marks=[Mark(*segment[:3], State.EDITED) for segment in segments])
+        return Provenance(marks=[Mark(*each[:3], State.EDITED) for each in _unproven(document, segments)])
     is_aligned = list(helpers) == [("words", ALIGNER, DEFAULT_TIER)]
     entries = []
     for (_, author, owner), helper in helpers.items():
@@ -301,6 +304,20 @@ def _inferred(document: Document) -> Provenance:
         for sentence, words in itertools.groupby((word for word in helper.segments if word.text.strip()), sentence_of):
             entries.append(Entry(sentence.start, sentence.end, " ".join(word.text for word in words), model, owner))
     return Provenance(entries, [] if is_aligned else [Mark(*entry[:3], State.EDITED) for entry in entries])
+
+
+def _unproven(document: Document, segments: Sequence[Segment]) -> Sequence[Segment]:
+    """The segments that nothing shows to be a person's, in an ELAN file of ours with no record of the model's words.
+
+    The first release kept no such record, and told users to delete the drafts that they had not corrected. It wrote
+    one tier with pympi, so a file that has been saved by ELAN or has other tiers is one that a person worked in.
+    """
+    if "lastUsedAnnotation" not in document.properties:
+        return segments
+    is_from_pympi = document.source.startswith(b"<?xml version='") and elan.ID_COUNTER not in document.properties
+    if is_from_pympi and [(tier.name, tier.participant) for tier in document.tiers] == [(DEFAULT_TIER, None)]:
+        return [segment for segment in segments if not _AS_PEOPLE_WRITE.search(segment.text)]
+    return []
 
 
 def _version(path: Path) -> str:

@@ -388,14 +388,31 @@ def stamped(cue: Segment) -> Segment:
 
 
 def stamped_cues(cues: Sequence[Segment], is_signed: bool) -> list[Segment]:
-    """The cues that still have the text that they were stamped for, if they are too many to be chance.
+    """The cues that still have the text that they were stamped for, also after all were shifted by the same time.
 
     One cue in a hundred fits by chance, so the only cue of a file counts just if the file `is_signed` in another way.
     """
-    found = [cue for cue in cues if tuple(time % 10 for time in _times(cue)) == _stamp(cue.text)]
-    ways = math.lgamma(len(cues) + 1) - math.lgamma(len(found) + 1) - math.lgamma(len(cues) - len(found) + 1)
-    is_unlikely = ways + len(found) * math.log(0.01) < math.log(_LARGEST_CHANCE)
-    return found if is_unlikely or (is_signed and len(cues) == 1) else []
+    offsets = []
+    for cue in cues:
+        (start, end), (first, last) = _times(cue), _stamp(cue.text)
+        offsets.append(((start - first) % 10, (end - last) % 10))
+    for shift in range(10):
+        found = [cue for cue, offset in zip(cues, offsets, strict=True) if offset == (shift, shift)]
+        if shift == 0:
+            is_proven = _log_chance(len(found), len(cues)) < math.log(_LARGEST_CHANCE) or (is_signed and len(cues) == 1)
+        else:
+            # Where a person's times are all round, a text that fits once fits wherever it is repeated.
+            fitting, texts = ({_stamped_text(cue.text) for cue in some} for some in (found, cues))
+            is_proven = _log_chance(len(fitting), len(texts)) < math.log(_LARGEST_CHANCE / 100)
+        if is_proven:
+            return found
+    return []
+
+
+def _log_chance(fitting: int, total: int) -> float:
+    """At most this likely, as a logarithm, is it that so many of a person's cues fit their stamps."""
+    ways = math.lgamma(total + 1) - math.lgamma(fitting + 1) - math.lgamma(total - fitting + 1)
+    return ways + fitting * math.log(0.01)
 
 
 def _is_untouched(segment: Segment, draft: Mark) -> bool:
@@ -403,8 +420,12 @@ def _is_untouched(segment: Segment, draft: Mark) -> bool:
 
 
 def _stamp(text: str) -> tuple[int, int]:
-    first, last = divmod(zlib.crc32(_bare(_BRACKETED.sub(" ", text), "und", "").encode()) % 81, 9)
+    first, last = divmod(zlib.crc32(_stamped_text(text).encode()) % 81, 9)
     return first + 1, last + 1
+
+
+def _stamped_text(text: str) -> str:
+    return _bare(_BRACKETED.sub(" ", text), "und", "")
 
 
 def _key(file: Path, written: Entry | Segment) -> tuple[object, ...]:

@@ -4,15 +4,16 @@ import shutil
 import pytest
 
 from allograph.annotation import files
+from allograph.annotation.provenance import stamped, stamped_cues
 from allograph.annotation.tiers import helper_name
-from allograph.annotation.transcript import State
+from allograph.annotation.transcript import Segment, State
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.corpus.card import Card, Request
 from allograph.corpus.layouts.annotations import read_annotated
 from allograph.corpus.rows import UNCORRECTED
 from allograph.corpus.tables.formats import is_printed_draft
-from tests.annotation.kit import lines, record
+from tests.annotation.kit import lines, record, retype
 from tests.corpus.annotated import elan_document, save
 from tests.corpus.kit import take, texts, write, write_scale
 from tests.mutations import mutations
@@ -148,14 +149,52 @@ def test_aligned_text_is_the_aligners_until_it_is_changed(tmp_path):
     assert [(row.author, row.reason) for row in rows] == [("person", None), ("aligner", None), ("aligner", None)]
 
 
-def test_a_draft_that_shows_nothing_of_its_model_is_read_only_once_approved(tmp_path):
-    write_scale(tmp_path / "story.wav")
-    document = elan_document({"transcription": MODEL})
+def first_release_draft(folder, written):
+    write_scale(folder / "story.wav")
+    document = elan_document({"transcription": written})
     document.adocument["AUTHOR"] = "allograph"
-    document.to_file(str(tmp_path / "story.eaf"))
+    document.to_file(str(folder / "story.eaf"))
+    return folder / "story.eaf"
+
+
+def test_a_draft_that_shows_nothing_of_its_model_is_read_only_once_approved(tmp_path):
+    path = first_release_draft(tmp_path, MODEL)
     assert take(tmp_path).summary["dropped"] == {UNCORRECTED: 3}
-    main(["approve", str(tmp_path / "story.eaf")])
+    main(["approve", str(path)])
     assert len(take(tmp_path).clips) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        pytest.param("'1.0' encoding='UTF-8'", '"1.0" encoding="UTF-8"', id="saved by ELAN"),
+        pytest.param("<TIER ", '<TIER PARTICIPANT="Rosa" ', id="given a speaker"),
+    ],
+)
+def test_a_first_release_draft_that_a_person_worked_in_is_theirs(tmp_path, old, new):
+    retype(first_release_draft(tmp_path, CORRECTED), old, new)
+    corpus = take(tmp_path)
+    assert texts(corpus) == ["the boat came", "we ate fish", "yes"]
+    assert any("may be drafts" in note for note in corpus.summary["notes"])
+
+
+def test_capitals_and_full_stops_in_a_first_release_draft_are_a_persons(tmp_path):
+    first_release_draft(tmp_path, [(0.5, 1.5, "The boat came"), (2, 3, "we a:te fish"), (3.5, 4.5, "yes.")])
+    assert texts(take(tmp_path)) == ["The boat came", "yes."]
+
+
+@pytest.mark.parametrize("shift", [0, 0.25, 0.333, -0.117])
+def test_subtitles_that_were_shifted_without_their_provenance_are_still_drafts(tmp_path, shift):
+    write_scale(tmp_path / "story.wav")
+    cues = [stamped(Segment(n + 0.5, n + 1.2, f"fish {word}")) for n, word in enumerate("abcde")]
+    cues[0] = cues[0]._replace(text="my own words")
+    save(tmp_path / "story.srt", {"": [(cue.start + shift, cue.end + shift, cue.text) for cue in cues]})
+    assert texts(take(tmp_path)) == ["my own words"]
+
+
+def test_a_persons_cues_at_round_times_do_not_pass_for_shifted_drafts():
+    for number in range(100):
+        assert not stamped_cues([Segment(n, n + 1, f"word {number}") for n in range(9)], is_signed=False)
 
 
 def test_printed_transcripts_are_drafts_until_their_path_is_deleted(tmp_path):

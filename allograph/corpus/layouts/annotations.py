@@ -8,7 +8,7 @@ from babel import Locale
 
 from allograph.annotation import files
 from allograph.annotation.document import Document
-from allograph.annotation.provenance import ALIGNER, SUFFIX, Finder, Provenance
+from allograph.annotation.provenance import ALIGNER, SUFFIX, Finder, Provenance, beside
 from allograph.annotation.tiers import (
     DEFAULT_TIER,
     Tier,
@@ -131,13 +131,15 @@ def _rows(document: Document, media: Media, name: str, store: AudioFolder) -> li
         examples = with_examples(document.own_tiers)
         detail = f"no tier holds a transcript yet. If one does, name it with --tier or in a card's `tiers`: {examples}."
         return [*rows, Row(name, None, store, media.main.audio, "").drop("no text", detail)]
-    # The first release's TextGrids had one tier of this name, and no provenance.
-    is_like_ours = document.has_gaps and [tier.name for tier in document.tiers] == [DEFAULT_TIER]
+    # The first release's drafts had no provenance. Its ELAN files name their author, and its TextGrids have one tier.
+    is_bare_textgrid = document.has_gaps and [tier.name for tier in document.tiers] == [DEFAULT_TIER]
+    is_recorded = bool(document.provenance.entries) or beside(document.path).exists()
+    maybe_draft = (is_bare_textgrid or document.author == files.AUTHOR) and not is_recorded
     for tier, recording in zip(tiers, media.of_tiers(tiers), strict=True):
         source = f"{name}, tier {tier.name}"
         for segment in (segment for segment in tier.segments if segment.text.strip()):
             row = _row(Row(source, None, store, recording.audio, ""), segment, document.provenance)
-            row.maybe_draft = is_like_ours and document.provenance == Provenance()
+            row.maybe_draft = maybe_draft
             rows.append(_on_recordings_clock(row, segment, recording))
         for text in filter(str.strip, tier.untimed):
             rows.append(Row(source, None, store, recording.audio, text, tier.speaker).drop(MALFORMED, _UNALIGNED))

@@ -1,6 +1,7 @@
 """An annotated recording, whatever file it came from, and the changes that can be made to it."""
 
 import dataclasses
+import glob
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,9 +96,20 @@ class Document:
     def transcripts(self) -> list[Tier]:
         """The tiers that hold the speech, or are waiting for it. Raises AmbiguousTiers."""
         if self._chosen is None:
-            tiers = self.own_tiers
-            self.choose(matching(tiers, self.patterns) or tiers_to_write(tiers, self.path, self.has_gaps))
+            self.choose(self.named_tiers(self.patterns) or tiers_to_write(self.own_tiers, self.path, self.has_gaps))
         return self._chosen or []
+
+    def named_tiers(self, patterns: Sequence[str]) -> list[Tier]:
+        """The tiers that the user chose, and those that were added to them for other speakers."""
+        added = [glob.escape(name) for name, pattern in self.provenance.added_tiers.items() if pattern in patterns]
+        return matching(self.own_tiers, [*patterns, *added])
+
+    def record_added_tiers(self) -> None:
+        """Keep a new speaker's tier in the transcript, though the user's choice of tiers does not name it."""
+        if used := [pattern for pattern in self.patterns if self.named_tiers([pattern])]:
+            named = {tier.name for tier in self.named_tiers(used)}
+            added = {tier.name: used[0] for tier in self._chosen or () if tier.name not in named}
+            self.provenance.added_tiers = self.provenance.added_tiers | added
 
     def choose(self, tiers: Sequence[Tier], is_everywhere: bool = False) -> None:
         """Take these tiers as the transcript, which gives their segments speakers."""
@@ -368,18 +380,17 @@ def merged(segments: Sequence[Segment]) -> Segment:
     )
 
 
-def folder_tiers(documents: Sequence[Document], patterns: Sequence[str] = ()) -> list[str]:
-    """The names of the transcript tiers of a folder's files, as a card's `tiers` takes them. Raises AmbiguousTiers.
+def folder_tiers(documents: Sequence[Document], patterns: Sequence[str] = ()) -> dict[Path, list[str]]:
+    """The names of the transcript tiers of each of a folder's files. Raises AmbiguousTiers.
 
     `patterns` decide in each file that has such a tier.
     """
     codes = tiers_of_codes(tier for document in documents for tier in document.own_tiers)
-    names = []
+    names = {}
     for document in documents:
-        tiers = document.own_tiers
-        chosen = matching(tiers, patterns) or transcript_tiers(tiers, codes, document.path)
-        names += [tier.name for tier in chosen if tier.texts and not document.has_cues]
-    return list(dict.fromkeys(names))
+        chosen = document.named_tiers(patterns) or transcript_tiers(document.own_tiers, codes, document.path)
+        names[document.path] = [tier.name for tier in chosen if tier.texts]
+    return names
 
 
 def _key(segment: Segment) -> tuple[float, float, str]:

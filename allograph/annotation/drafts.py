@@ -80,7 +80,7 @@ class Plan:
         self.covers = wish.is_whole and (wish.redo == "all" or provenance.covered_by != wish.model)
         self._entries = Timeline(entry for entry in provenance.entries if entry.is_current)
         segments = [segment for segment in document.segments if segment.text.strip() or not document.has_gaps]
-        self.kept = sum(bool(segment.text.strip()) and segment.state != State.DRAFT for segment in segments)
+        self.kept = kept_count(document)
         open_ = [segment for segment in segments if self._is_open(segment) and segment.start < segment.end]
         self.pristine = _pristine(document, open_) if self.covers else []
         """Drafts that give way to new ones, boundaries and all."""
@@ -178,6 +178,11 @@ def write_alignment(
 
     saved = files.change(target, edit, new=lambda: files.blank(target, audio, seconds))
     return results[-1]._replace(document=saved)
+
+
+def kept_count(document: Document) -> int:
+    """The number of annotations that a person wrote or touched."""
+    return sum(bool(segment.text.strip()) and segment.state != State.DRAFT for segment in document.segments)
 
 
 def refuse_others(document: Document, extends: bool = False) -> None:

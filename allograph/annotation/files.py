@@ -71,7 +71,7 @@ def read(path: Path, tiers: Sequence[str] = (), encoding: str | None = None, fin
     """
     if not path.is_file():
         raise UserError(f"{path} does not exist, or is not a file. Check the path.")
-    version = _version(path)
+    version = version_of(path)
     document = _format(path).read(path, encoding)
     document.path, document.patterns, document.version = path, tiers, version
     segments = (segment for tier in document.own_tiers for segment in tier.segments)
@@ -131,16 +131,18 @@ def change(
     # Two of our own processes take turns; ELAN and Praat know of no lock. Files share locks, since none is removed.
     with FileLock(Path(tempfile.gettempdir()) / f"allograph-{digest(Path.home())[:8]}-{digest(target)[:2]}.lock"):
         for _ in range(_ATTEMPTS):
-            version = _version(path)
+            version = version_of(path)
             if known and known.version == version:
                 document = known.copy()
             else:
                 document = new() if new and (version == replaces or not target.exists()) else read(path, tiers)
+            document.patterns = document.patterns or tiers
             before = _content(document)
             stored = document.as_typed() if path.suffix.lower() == ".eaf" and target.exists() else None
             with suppress(AmbiguousTiers):
                 document.transcripts()
             edit(document)
+            document.record_added_tiers()
             document = document.as_typed()
             document.provenance.mark(document.own_tiers)
             is_rewritten = (
@@ -320,11 +322,19 @@ def _unproven(document: Document, segments: Sequence[Segment]) -> Sequence[Segme
     return []
 
 
-def _version(path: Path) -> str:
-    hashed = hashlib.sha256()
-    for file in (path, beside(path)):
-        hashed.update(hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b"none")
-    return hashed.hexdigest()[:24]
+def version_of(path: Path) -> str:
+    """A digest of the file and its provenance as they are on disk."""
+    return _version(*(file.read_bytes() if file.is_file() else None for file in (path, beside(path))))
+
+
+def _version(content: bytes | None, record: bytes | None) -> str:
+    hashes = (b"none" if part is None else hashlib.sha256(part).digest() for part in (content, record))
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
+
+
+def is_read_only(path: Path) -> bool:
+    """The permission bits count even for an administrator."""
+    return path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
 
 
 def _content(document: Document) -> object:
@@ -339,13 +349,13 @@ def _save(
     record = provenance.to_bytes() if provenance != Provenance() or beside(path).exists() else None
     earlier = beside(path).read_bytes() if beside(path).is_file() else None
     if not is_rewritten:
-        if _version(path) != version:
+        if version_of(path) != version:
             return None
         if record is not None and record != earlier:
             _write_synced(beside(path), record)
-        document.version = _version(path)
+        document.version = version_of(path)
         return document
-    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+    if is_read_only(target):
         raise UserError(f"{path} is read-only, so it was left as it is. Allow writing to it, or work on a copy.")
     retexted = elan.retexted(stored, document) if stored else None
     content = retexted or _writer(path)(document)
@@ -354,7 +364,7 @@ def _save(
     try:
         saved = _as_read(document, content) if retexted else _format(path).read(temporary, None)
         _check_written(document, saved)
-        if _version(path) != version:
+        if version_of(path) != version:
             return None
         if before is not None:
             temporary.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -375,8 +385,7 @@ def _save(
     if not is_unchanged:
         return None
     saved.path, saved.patterns, saved.is_own_save = path, document.patterns, True
-    hashes = (hashlib.sha256(part).digest() if part is not None else b"none" for part in (content, record))
-    saved.version = hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
+    saved.version = _version(content, record)
     return _reviewed(saved, provenance if record is not None else None)
 
 

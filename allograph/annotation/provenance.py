@@ -95,6 +95,8 @@ class Provenance:
     """Those of the model's script, if that is not the one that the language is written in."""
     covered_by: str | None = None
     """The model that last went through the whole recording."""
+    added_tiers: dict[str, str] = field(default_factory=dict)
+    """Transcript tiers that were made or renamed for a speaker, each with the user's choice of tier that it extends."""
 
     def copy(self) -> "Provenance":
         return dataclasses.replace(self, entries=list(self.entries), marks=list(self.marks), settled=list(self.settled))
@@ -138,6 +140,7 @@ class Provenance:
 
     def rename(self, tiers: Mapping[str, str]) -> None:
         self.entries = [entry._replace(tier=tiers.get(entry.tier, entry.tier)) for entry in self.entries]
+        self.added_tiers = {tiers.get(name, name): pattern for name, pattern in self.added_tiers.items()}
 
     def mark(self, tiers: Iterable[Tier]) -> None:
         """Record each state that would not follow from the segment's text."""

@@ -16,14 +16,12 @@ import psutil
 from allograph.annotation.tiers import AmbiguousTiers
 from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
-from allograph.core.stages import STAGES
 from allograph.rounds.evidence import Change
 from allograph.rounds.folder import Folder
 from allograph.rounds.history import History
-from allograph.rounds.update import Outcome, update, working_in
+from allograph.rounds.update import PATH_SETTINGS, Outcome, update, working_in
 from allograph.study.layering import assignment
 
-_PATH_SETTINGS = {key for stage in STAGES.values() for key in stage.path_settings} | {"plugin.path"}
 _FOR_ONE_ROUND = "train.start_from"
 
 
@@ -77,7 +75,7 @@ def _setting(text: str) -> tuple[str, object]:
     if key == "corpus":
         raise UserError("-S corpus: the corpus is the folder itself. Put other transcripts and their audio in it.")
     # The pipeline runs in another folder.
-    if key in _PATH_SETTINGS and isinstance(value, str) and Path(value).expanduser().exists():
+    if key in PATH_SETTINGS and isinstance(value, str) and Path(value).expanduser().exists():
         value = str(Path(value).expanduser().absolute())
     return key, text.partition("=")[2] if key == "lang" else value
 
@@ -89,7 +87,7 @@ def _read(history: History) -> Folder:
         except AmbiguousTiers as question:
             history.tiers += _ask(question)
             continue
-        if not (folder.lines or folder.targets or folder.failed):
+        if not (folder.lines or folder.targets or folder.failed or folder.warnings):
             raise UserError(f"{history.folder} holds no recordings. Put them there, or name another folder.")
         return folder
 

@@ -88,10 +88,18 @@ class Drafter:
 
         return Transcriber(open_model(self.model, best_device()))
 
-    def draft(self, target: Path, audio: Path | None = None, redo: Redo = "older", extends: bool = True) -> Drafted:
+    def draft(
+        self,
+        target: Path,
+        audio: Path | None = None,
+        redo: Redo = "older",
+        extends: bool = True,
+        known: Document | None = None,
+    ) -> Drafted:
         """Draft all of a recording that no person has dealt with, in `target`, which is made for `audio` if need be.
 
-        Unless it `extends` them, a file that allograph did not make is refused.
+        Unless it `extends` them, a file that allograph did not make is refused. `known` is the file as it was last
+        read, which spares reading it.
         """
 
         def new(seconds: float | None = None) -> Document:
@@ -99,8 +107,9 @@ class Drafter:
                 raise UserError(f"{target} does not exist. Check the path.")
             return files.blank(target, audio, seconds, self.habits.template)
 
-        document = files.read(target, self.tiers) if target.exists() else new()
-        return self._write(document, Wish(self.name, redo, True, extends, audio), new)
+        if known is None or known.version != files.version_of(target):
+            known = files.read(target, self.tiers) if target.exists() else None
+        return self._write(known or new(), Wish(self.name, redo, True, extends, audio), new, known=known)
 
     def fill(self, source: Path, target: Path, redo: Redo = "none") -> Drafted:
         """Fill the empty annotations of a person's file, in `target`. Nothing is written if none has speech."""
@@ -127,7 +136,12 @@ class Drafter:
         return Transcript(heard.seconds, Timeline(heard.cut).items)
 
     def _write(
-        self, document: Document, wish: Wish, new: Callable[[float | None], Document], replaces: str | None = None
+        self,
+        document: Document,
+        wish: Wish,
+        new: Callable[[float | None], Document],
+        replaces: str | None = None,
+        known: Document | None = None,
     ) -> Drafted:
         plan = Plan(document, wish)
         if not plan.in_place and not plan.covers:
@@ -145,7 +159,7 @@ class Drafter:
             style = partial(self.habits.punctuator, bare=provenance.bare)
             results.append(write_drafts(Plan(current, wish), plan, heard, style, self.with_units))
 
-        saved = files.change(document.path, edit, self.tiers, new=lambda: new(heard.seconds), replaces=replaces)
+        saved = files.change(document.path, edit, self.tiers, known, lambda: new(heard.seconds), replaces)
         return results[-1]._replace(document=saved)
 
     def _listen(self, plan: Plan) -> Heard:

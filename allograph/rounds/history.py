@@ -37,6 +37,8 @@ class Round:
     """The number that it trained on."""
     wer: float | None = None
     """On all the transcribed speech that it neither learnt from nor was chosen on. Later rounds add to that."""
+    settings: str = ""
+    """A digest of the settings alone."""
 
     @property
     def model(self) -> Path:
@@ -60,6 +62,8 @@ class History:
     """The number of the round whose model drafts."""
     next: list[Stretch] = field(default_factory=list)
     """The minutes to correct next."""
+    finished: list[str] = field(default_factory=list)
+    """A digest for each file, as it then was, in which the model found nothing to draft."""
 
     @classmethod
     def of(cls, folder: Path) -> "History":

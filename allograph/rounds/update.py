@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from allograph.annotation.document import Document
+from allograph.annotation.drafts import Drafted, kept_count
 from allograph.annotation.style import Habits
-from allograph.annotation.transcript import State
+from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.stages import STAGES, Paths
 from allograph.core.storage import digest, parse_yaml, write_bytes, write_jsonl
 from allograph.corpus.clips import open_clips
+from allograph.corpus.layouts.media import microphones
 from allograph.inference.drafting import Drafter
 from allograph.models.folder import copy_model
 from allograph.models.log import read_training
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 FEWEST_SECONDS, FEWEST_LINES = 45, 10
 MINUTES_TO_START_WITH = 5
 MOST_MODELS_SCORED = 3
+PATH_SETTINGS = {key for stage in STAGES.values() for key in stage.path_settings} | {"plugin.path"}
 # The rounds compare their own models, and a recording that cannot be read must not stop the others.
 _SETTINGS = {"evaluate.untrained": False, "data.max_unreadable": 1.0}
 
@@ -75,15 +78,17 @@ def update(history: History, folder: Folder, once: Mapping[str, object], progres
     settings = _SETTINGS | history.settings | {"lang": history.lang}
     params = Params.model_validate(parse_yaml(pipeline.params_with({**settings, **once}).decode(), "-S"))
     history.save()
-    outcome, last = Outcome(), history.rounds[-1] if history.rounds else None
+    outcome, last = Outcome(warnings=list(folder.warnings)), history.rounds[-1] if history.rounds else None
     spelling = digest(params.lang, params.script, params.text.model_dump())
     network = digest(spelling, params.model, params.vocab.model_dump(), params.preprocess.model_dump())
     network = digest(network, *(history.settings.get(f"train.{key}") for key in ("method", "layers")))
 
     if 60 * folder.minutes >= FEWEST_SECONDS and len(folder.lines) >= FEWEST_LINES:
-        folder.divide(history.repository / last.manifest if last else None)
-        this = Round((last.number if last else 0) + 1, _inputs(history, folder, settings), spelling, network)
-        if once or last is None or this.inputs != last.inputs:
+        folder.divide(history.repository / each.manifest for each in history.rounds)
+        choices = _settings_digest(settings)
+        number = last.number + 1 if last else 1
+        this = Round(number, digest(_lines_digest(folder), choices), spelling, network, settings=choices)
+        if once or last is None or _has_news(folder, this, last):
             _learn(history, folder, this, settings, once, outcome, progress)
     elif last is None or (last.number == 0 and last.network != network):
         _take_published(history, folder, params, Round(0, "", spelling, network))
@@ -92,12 +97,22 @@ def update(history: History, folder: Folder, once: Mapping[str, object], progres
     return outcome
 
 
-def _inputs(history: History, folder: Folder, settings: Mapping[str, object]) -> str:
-    keys = [key for stage in STAGES.values() for key in stage.path_settings] + ["plugin.path"]
-    named = [Path(str(settings[key])) for key in keys if key in settings]
-    sizes = [path.stat().st_size for path in [*sorted({line.audio for line in folder.lines}), *named] if path.is_file()]
-    edited = [path.stat().st_mtime_ns for path in named if path.is_file()]
-    return digest([line.record(history.folder) for line in folder.lines], settings, sizes, edited)
+def _has_news(folder: Folder, this: Round, last: Round) -> bool:
+    """Lines that are missing only because a file cannot be read today are no reason to train."""
+    if folder.is_incomplete and this.settings == last.settings:
+        return any(line.is_new for line in folder.lines)
+    return this.inputs != last.inputs
+
+
+def _settings_digest(settings: Mapping[str, object]) -> str:
+    """It also changes when a file that the settings name is edited."""
+    named = [Path(str(settings[key])) for key in sorted(PATH_SETTINGS & settings.keys())]
+    return digest(settings, [(path.stat().st_size, path.stat().st_mtime_ns) for path in named if path.is_file()])
+
+
+def _lines_digest(folder: Folder) -> str:
+    sizes = [audio.stat().st_size for audio in sorted({line.audio for line in folder.lines})]
+    return digest([line.record(folder.root) for line in folder.lines], sizes)
 
 
 def _learn(
@@ -168,14 +183,24 @@ def _draft(history: History, folder: Folder, outcome: Outcome, progress: Progres
     loose = (line.row.text for line in folder.lines if not line.row.is_segment)
     habits = Habits.of(folder.documents, loose)
     drafter = Drafter(model, history.lang, history.tiers, habits, open_transcriber=lambda: _transcriber(model, folder))
+    known = {document.path: document for document in folder.documents}
+    finished, history.finished = set(history.finished), []
     documents: list[tuple[Path, Document]] = []
     for done, (path, audio) in enumerate(folder.targets):
         progress("Drafting", done / len(folder.targets), None)
+        document = known.get(path)
         try:
-            drafted = drafter.draft(path, audio)
-        except (UserError, PermissionError) as error:
+            # A file that gains no draft gets no provenance either, and would be listened to in every run.
+            state = digest(drafter.name, history.tiers, document and document.version, audio.stat().st_size)
+            if document and state in finished:
+                drafted = Drafted(kept_count(document), 0, 0, document)
+            else:
+                drafted = drafter.draft(path, audio, known=document)
+        except (UserError, PermissionError, FileNotFoundError) as error:
             folder.failed[path] = str(error)
             continue
+        if drafted.document is document:
+            history.finished.append(state)
         outcome.kept += drafted.kept
         outcome.redrafted += drafted.redrafted
         outcome.added += drafted.added
@@ -191,13 +216,18 @@ def _transcriber(model: Path, folder: Folder) -> "Transcriber":
     from allograph.models.devices.hardware import best_device
     from allograph.models.saved import open_model
 
-    audio_of = {path: audio for path, audio in folder.targets if path not in folder.failed}
-    named = [
-        (audio_of[document.path], segment.start, segment.end, segment.speaker)
-        for document in folder.documents
-        if document.path in audio_of
-        for segment in document.segments
-        if segment.speaker and not segment.guessed and (segment.text or segment.state != State.EMPTY)
-    ]
-    voices = Voices.in_spans(named) if len({speaker for *_, speaker in named}) > 1 else None
+    named = []
+    for document in (document for document in folder.documents if document.path not in folder.failed):
+        with suppress(UserError):
+            sources = microphones(document)
+            for segment in document.segments:
+                if segment.speaker and segment.text.strip() and not segment.guessed:
+                    audio, origin, _ = sources[segment.tier]
+                    named.append((audio, segment.start + origin, segment.end + origin, segment.speaker))
+    voices = None
+    if len({speaker for *_, speaker in named}) > 1:
+        try:
+            voices = Voices.in_spans(named)
+        except UserError as error:
+            warn(f"The drafts name no speakers. {error}")
     return Transcriber(open_model(model, best_device()), voices=voices)

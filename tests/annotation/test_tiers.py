@@ -41,4 +41,4 @@ def test_a_folders_tiers_are_found_or_the_choices_are_given(tmp_path):
     with pytest.raises(AmbiguousTiers) as raised:
         folder_tiers(documents)
     assert (raised.value.file, raised.value.choices) == (paths[1], {"Kichwa": "ari", "Spanish": "sí"})
-    assert folder_tiers(documents, ["Kichwa"]) == ["tx", "Kichwa"]
+    assert list(folder_tiers(documents, ["Kichwa"]).values()) == [["tx"], ["Kichwa"]]

@@ -4,6 +4,7 @@ import random
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from allograph.annotation import files
 from allograph.annotation.tiers import Tier
-from allograph.annotation.transcript import Segment, State
+from allograph.annotation.transcript import Segment, State, Transcript, Word
 from allograph.cli import main
 from allograph.core.storage import parse_yaml, read_jsonl, write_jsonl
 from allograph.corpus.clips import Clip
@@ -22,6 +23,7 @@ from allograph.rounds.evidence import Change, Scored, is_worse
 from allograph.rounds.folder import Folder
 from allograph.rounds.history import History
 from tests import tiny
+from tests.corpus.annotated import save
 from tests.workspace import PREPARE, ROOT, Workspace
 
 
@@ -162,7 +164,7 @@ def test_with_no_transcripts_a_published_model_drafts_if_it_can(tmp_path, run, p
 def test_a_line_keeps_its_split_when_it_is_corrected_moved_or_renamed(folder, tmp_path):
     root, said = folder
     first = Folder.read(root, "qu", [])
-    first.divide(None)
+    first.divide([])
     splits = [line.split for line in first.lines]
     assert (splits.count("valid"), splits.count("test")) in [(3, 4), (3, 5)]
     write_jsonl(tmp_path / "first.jsonl", (line.record(tmp_path) for line in first.lines))
@@ -171,14 +173,14 @@ def test_a_line_keeps_its_split_when_it_is_corrected_moved_or_renamed(folder, tm
     edited = [segment._replace(start=segment.start + 0.1, text=f"{segment.text} a") for segment in said[5:30]]
     files.create(root / "story.eaf", root / "story.wav", [*edited, *said[30:]])
     second = Folder.read(root, "qu", [])
-    second.divide(tmp_path / "first.jsonl")
+    second.divide([tmp_path / "first.jsonl"])
     assert [line.split for line in second.lines[:25]] == splits[5:]
     assert {line.split for line in second.lines[25:]} == {"train", "valid", "test"}
 
     (root / "story.eaf").unlink()
     files.create(root / "tale.eaf", (root / "story.wav").rename(root / "tale.wav"), said[3:30])
     third = Folder.read(root, "qu", [])
-    third.divide(tmp_path / "first.jsonl")
+    third.divide([tmp_path / "first.jsonl"])
     assert [(line.split, line.is_new) for line in third.lines] == [(split, False) for split in splits[3:]]
     assert next(read_jsonl(tmp_path / "first.jsonl"))["path"] == f"{root.name}/story.wav"
 
@@ -192,6 +194,106 @@ def test_a_recording_with_a_text_file_or_behind_a_link_is_not_drafted(tmp_path):
     assert [target.path.name for target in folder.targets] == ["new.eaf"]
     assert [line.row.text for line in folder.lines] == ["abc de"]
     assert "leads out of" in folder.failed[tmp_path / "own/link/a.eaf"]
+
+
+def read(root, *tiers):
+    folder = Folder.read(root, "qu", tiers)
+    return folder, sorted(line.row.text for line in folder.lines)
+
+
+def test_overlapping_lines_and_those_missing_from_a_round_keep_their_splits(tmp_path):
+    tape(tmp_path / "a.wav", 20)
+    turns = {"tx@A": [(2 * n, 2 * n + 2, f"la {'a' * n}") for n in range(20)]}
+    save(tmp_path / "a.eaf", turns | {"tx@B": [(2 * n + 0.5, 2 * n + 1.5, f"ki {'b' * n}") for n in range(20)]})
+    first, second = read(tmp_path)[0], read(tmp_path)[0]
+    first.divide([])
+    manifests = [tmp_path / ".rounds/1.jsonl", tmp_path / ".rounds/2.jsonl"]
+    write_jsonl(manifests[0], (line.record(manifests[0].parent) for line in first.lines))
+    write_jsonl(manifests[1], [])
+    second.divide(manifests)
+    assert [(line.split, line.is_new) for line in second.lines] == [(line.split, False) for line in first.lines]
+
+
+def test_a_tier_that_is_the_transcript_only_in_one_file_is_read_only_there(tmp_path):
+    for name in "abc":
+        tape(tmp_path / f"{name}.wav", 1)
+    save(tmp_path / "a.TextGrid", {"Kichwa": [(0, 1, "ari")], "text": [(0, 1, "yes")]})
+    save(tmp_path / "b.TextGrid", {"text": [(0, 1, "mana")]})
+    save(tmp_path / "c.eaf", {"transcription": [(0, 1, "")]})
+    folder, texts = read(tmp_path, "Kichwa")
+    assert (texts, folder.warnings, len(folder.targets)) == (["ari", "mana"], [], 3)
+    assert 'No file has the tier "kichua"' in read(tmp_path, "Kichwa", "kichua")[0].warnings[0]
+
+
+@pytest.mark.parametrize("name", ["A_phrase-txt-qvi", "Rosa"])
+@pytest.mark.parametrize("suffix", [".eaf", ".TextGrid"])
+def test_a_line_that_is_given_to_a_new_speaker_stays_in_the_chosen_transcript(tmp_path, name, suffix):
+    tape(tmp_path / "a.wav", 2)
+    other = "A_phrase-txt-es" if "_" in name else "Spanish"
+    tiers = {name: [(0, 1, "ari"), (2, 3, "mana")], other: [(0, 1, "si")]}
+    path = save(tmp_path / f"a{suffix}", tiers)
+
+    def edit(document):
+        old = next(segment for segment in document.segments if segment.text == "mana")
+        document.replace([old], [old._replace(speaker="Ana")])
+
+    files.change(path, edit, [name])
+    assert read(tmp_path, name)[1] == ["ari", "mana"]
+    assert read(tmp_path, other)[1] == ["si"]
+
+
+def test_a_broken_file_or_a_missing_recording_stops_nothing_else(tmp_path):
+    for name in ("good", "broken"):
+        tape(tmp_path / f"{name}.wav", 1)
+    (tmp_path / "broken.eaf").write_text("<ANNOTATION_DOCUMENT")
+    save(tmp_path / "good.TextGrid", {"tx": [(0, 1, "ari")]})
+    save(tmp_path / "lost.TextGrid", {"tx": [(0, 1, "mana")]})
+    folder, texts = read(tmp_path)
+    assert (texts, [target.path.name for target in folder.targets]) == (["ari"], ["good.TextGrid"])
+    assert sorted(path.name for path in folder.failed) == ["broken.eaf", "lost.TextGrid"]
+
+
+def test_a_recording_is_drafted_once_in_its_best_format_and_never_in_a_read_only_file(tmp_path):
+    for name in ("new.wav", "new.mp3", "typed.wav", "typed.mp3", "done.wav"):
+        tape(tmp_path / name, 1)
+    (tmp_path / "typed.txt").write_text("abc de")
+    save(tmp_path / "done.eaf", {"tx": [(0, 1, "ari")]}).chmod(0o444)
+    folder, texts = read(tmp_path)
+    assert (texts, [target.audio.name for target in folder.targets]) == (["abc de", "ari"], ["new.wav"])
+    assert "1 read-only file" in folder.warnings[0]
+
+
+def test_with_nothing_new_nothing_is_learnt_or_listened_to(folder, run, monkeypatch):
+    root, said = folder
+    heard, words = [], []
+    files.create(root / "other.eaf", root / "other.wav", tape(root / "other.wav", 2))
+
+    def learn(history, folder, this, *_):
+        manifest = history.repository / this.manifest
+        write_jsonl(manifest, (line.record(manifest.parent) for line in folder.lines))
+        history.rounds, history.best = [*history.rounds, this], 1
+
+    def streams(recordings, lang, what):
+        heard.append(what)
+        return [Transcript(1, [Segment.of(*word[1:3], [word]) for word in words]) for _ in recordings]
+
+    monkeypatch.setattr(update, "_learn", learn)
+    monkeypatch.setattr(update, "_transcriber", lambda *_: SimpleNamespace(streams=streams, voices=None))
+    monkeypatch.setattr("allograph.inference.drafting.Drafter._spelling", ("qu", "", ""))
+    monkeypatch.setattr("allograph.inference.drafting.Drafter._to_native", str)
+    assert [run(root, "--lang", "qu")["kept"] for _ in range(2)] == [32, 32]
+    assert heard == ["Transcribing other.wav", "Transcribing story.wav"]
+
+    (root / "other.wav").rename(root / ".away")
+    assert list(run(root, status=1)["failed"]) == [str(root / "other.eaf")]
+    (root / ".away").rename(root / "other.wav")
+    run(root)
+    assert len(History.of(root).rounds) == 1
+
+    files.change(root / "story.eaf", lambda document: document.replace([], said[30:31]))
+    words.append(Word("abc", *said[40][:2], 1))
+    assert run(root)["added"] == 1
+    assert len(History.of(root).rounds) == 2
 
 
 def test_unclear_tiers_are_asked_about_once(tmp_path, run, monkeypatch):

@@ -1,6 +1,6 @@
 """Long recordings, cut by the segments of their annotation files or by the cues of their subtitles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from allograph.annotation.tiers import (
     Tier,
     listed,
     matches,
-    matching,
     tiers_of_codes,
     transcript_tiers,
     with_examples,
@@ -57,7 +56,7 @@ def read_annotated(paths: Sequence[Path], root: Path, request: Request) -> Listi
             document = files.read(path, patterns, request.card.encoding, finder)
             documents.append((document, Media(document, store_of(path.parent))))
         except UserError as error:
-            if len(paths) == 1:
+            if len(paths) == 1 and not _has_other_formats(root, paths, files.FORMATS):
                 raise
             cause = str(error).removeprefix(str(path)).lstrip(", ")
             rows.append(Row(request.name(path), None, store_of(path.parent), "", "").drop(MALFORMED, cause))
@@ -69,7 +68,7 @@ def read_annotated(paths: Sequence[Path], root: Path, request: Request) -> Listi
     unread = list(dict.fromkeys(tier.name for tier in tiers if tier.texts and tier.name not in read))
     absent = [pattern for pattern in patterns if not any(matches(name, pattern) for name in read)]
     # A card's tiers may be those of all its formats together.
-    if absent and not read:
+    if absent and not read and not _has_other_formats(root, paths, files.FORMATS.keys() - SUBTITLES):
         raise UserError(
             f'{root} has no tier "{absent[0]}" with text. Choose with --tier, or `tiers` in a card, from: '
             f"{listed(unread)}."
@@ -117,9 +116,14 @@ def read_subtitles(paths: Sequence[Path], root: Path, request: Request) -> Listi
     return Listing(rows, draft_notes(rows))
 
 
+def _has_other_formats(root: Path, paths: Sequence[Path], suffixes: Iterable[str]) -> bool:
+    """Whether the corpus has annotation files besides these, which a fault of theirs must not stop."""
+    return bool(set(files_ending(root, *suffixes)) - set(paths))
+
+
 def _chosen(document: Document, codes: Mapping[str, str], patterns: Sequence[str]) -> list[Tier]:
     if patterns:
-        return [tier for tier in matching(document.own_tiers, patterns) if tier.texts]
+        return [tier for tier in document.named_tiers(patterns) if tier.texts]
     drafted = {tier.name for tier in document.own_tiers if document.helpers(tier, "words")}
     return transcript_tiers(document.own_tiers, {n: why for n, why in codes.items() if n not in drafted}, document.path)
 

@@ -55,19 +55,23 @@ class Media:
         if document.start:
             self.main = self.main._replace(origin=self._textgrid_origin())
 
+    @property
+    def linked(self) -> list[Recording]:
+        return [self._find([link]) for link in self._links]
+
     def of_tiers(self, tiers: Sequence[Tier]) -> list[Recording]:
         """Where each speaker wore a microphone, the one that is named for them, or else on which they are loudest."""
         if len(self._microphones) < 2:
             return [self.main] * len(tiers)
-        recordings = []
+        found = []
         for tier in tiers:
             speaker = tier.speaker
             named = [links for name, links in self._microphones.items() if speaker and _is_named_for(name, speaker)]
             if len(named) == 1:
-                recordings.append(self._find(named[0]))
+                found.append(self._find(named[0]))
             else:
-                recordings.append(self._loudest(_turns(tier, tiers, self._document)) if len(tiers) > 1 else self.main)
-        return recordings
+                found.append(self._loudest(_turns(tier, tiers, self._document)) if len(tiers) > 1 else self.main)
+        return found
 
     @cached_property
     def _microphones(self) -> dict[str, list[Link]]:
@@ -141,10 +145,11 @@ class Media:
         return powers
 
 
-def recording_path(document: Document) -> Path | None:
-    """The file that the document annotates, if it can be found."""
+def recordings(document: Document) -> list[Path]:
+    """The file that the document annotates, which may be missing, and then the others that it links to."""
     store = AudioFolder(document.path.parent)
-    return store.find(Media(document, store).main.audio)
+    media = Media(document, store)
+    return [store.fetch(recording.audio) for recording in (media.main, *media.linked)]
 
 
 def microphones(document: Document, audio: Path | None = None, original: Path | None = None) -> dict[str, Microphone]:
@@ -158,8 +163,8 @@ def microphones(document: Document, audio: Path | None = None, original: Path | 
     if audio and not (own and (document.links or own == audio.absolute())):
         found = dict.fromkeys(["", *(tier.name for tier in tiers)], Microphone(audio))
     else:
-        recordings = {"": media.main} | dict(zip((tier.name for tier in tiers), media.of_tiers(tiers), strict=True))
-        found = {name: Microphone(store.fetch(each.audio), each.origin) for name, each in recordings.items()}
+        by_tier = {"": media.main} | dict(zip((tier.name for tier in tiers), media.of_tiers(tiers), strict=True))
+        found = {name: Microphone(store.fetch(each.audio), each.origin) for name, each in by_tier.items()}
     if len(set(found.values())) == 1:
         path, origin, _ = found[""]
         turns = {

@@ -2,12 +2,14 @@
 
 import dataclasses
 import glob
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from allograph.annotation.provenance import Provenance, without_approval
+from allograph.annotation.provenance import ALIGNER, Provenance, without_approval
 from allograph.annotation.tiers import (
     DEFAULT_TIER,
     INCLUDED,
@@ -22,7 +24,7 @@ from allograph.annotation.tiers import (
     tiers_to_write,
     transcript_tiers,
 )
-from allograph.annotation.transcript import Segment, Span, State, Timeline, Word
+from allograph.annotation.transcript import Segment, Span, State, Timeline, Word, milliseconds
 from allograph.core.errors import UserError
 
 
@@ -62,7 +64,7 @@ class Document:
     """A digest of the file and its provenance as they were read."""
     is_own_save: bool = False
     """It is what `files.change` wrote, so the next change need not keep it."""
-    approvals: dict[tuple[float, float, str], str] = field(default_factory=dict, repr=False)
+    approvals: dict[tuple[int, int, str], str] = field(default_factory=dict, repr=False)
     """The texts that a person approved with a +, as they typed them. A transcript's segments show none."""
     _chosen: list[Tier] | None = field(default=None, repr=False)
 
@@ -79,7 +81,7 @@ class Document:
     @property
     def doubts(self) -> list[Segment]:
         """The words and stretches that most need an ear."""
-        tiers = [tier for tier in self.tiers if tier.helper and tier.helper[0] == "doubts"]
+        tiers = [tier for tier in self.tiers if tier.holds("doubts")]
         return Timeline(doubt for tier in tiers for doubt in tier.segments if doubt.text.strip()).items
 
     @property
@@ -135,13 +137,13 @@ class Document:
     def helpers(self, tier: Tier, kind: HelperKind | None = None) -> list[Tier]:
         """Our tiers about this one. One whose transcript was renamed is about any that it may depend on."""
         names, anchor = {other.name for other in self.tiers}, self.anchor(tier).name
-        return [
-            other
-            for other in self.tiers
-            if (helper := other.helper) and kind in (None, helper[0])
-            if helper[2] == tier.name
-            or (helper[2] not in names and (helper[0] != "words" or other.parent in (None, anchor)))
-        ]
+        found = []
+        for other in self.tiers:
+            if (helper := other.helper) and kind in (None, helper.kind):
+                may_depend = helper.kind != "words" or other.parent in (None, anchor)
+                if helper.transcript == tier.name or (helper.transcript not in names and may_depend):
+                    found.append(other)
+        return found
 
     def anchor(self, tier: Tier) -> Tier:
         """The tier that holds this one's times."""
@@ -176,7 +178,7 @@ class Document:
         """Mark words or stretches for a person to listen to, where nothing is marked yet."""
         if self.has_cues or not (doubts := sorted(doubts, key=lambda doubt: doubt[:2])):
             return
-        author = "aligner" if any(segment.state == State.ALIGNED for segment in tier.segments) else "model"
+        author = ALIGNER if any(segment.state == State.ALIGNED for segment in tier.segments) else "model"
         own = self._helper(tier, "doubts", author)
         marked, reached = Timeline(doubt for doubt in own.segments if doubt.text.strip()), self.start
         free = []
@@ -185,11 +187,6 @@ class Document:
                 free.append(doubt)
                 reached = doubt.end
         own.segments, own.is_changed = Timeline([*marked.items, *free]).items, True
-
-    def drop_doubts(self, is_stale: Callable[[Segment], bool]) -> None:
-        for tier in self.tiers:
-            if tier.helper and tier.helper[0] == "doubts" and any(map(is_stale, tier.segments)):
-                tier.segments, tier.is_changed = [doubt for doubt in tier.segments if not is_stale(doubt)], True
 
     def tier_for(self, speaker: str | None) -> Tier:
         """The speaker's transcript tier. A new one is made like the first, with the tiers that go with it."""
@@ -228,8 +225,8 @@ class Document:
             if old in member.name and for_speaker(member.name, old, old) == member.name:
                 names[member.name] = self._unused(for_speaker(member.name, old, new))
         for tier in self.tiers:
-            if (helper := tier.helper) and helper[2] in names:
-                names[tier.name] = f"{helper[0]} ({helper[1]}) {names[helper[2]]}"
+            if (helper := tier.helper) and helper.transcript in names:
+                names[tier.name] = f"{helper.kind} ({helper.author}) {names[helper.transcript]}"
         for tier in self.tiers:
             tier.name, tier.parent = names.get(tier.name, tier.name), names.get(tier.parent or "", tier.parent)
         self.provenance.rename(names)
@@ -255,7 +252,7 @@ class Document:
     def _replace_on(self, tier: Tier, old: Sequence[Segment], new: Sequence[Segment], with_units: bool) -> None:
         if sum(other.name == tier.name for other in self.tiers) > 1:
             raise UserError(f'{self.path} has two tiers called "{tier.name}". Rename one of them.')
-        present: dict[tuple[float, float, str], list[Segment]] = {}
+        present: dict[tuple[int, int, str], list[Segment]] = {}
         for segment in tier.segments:
             present.setdefault(_key(segment), []).append(segment)
         gone = []
@@ -273,13 +270,11 @@ class Document:
             if any(other is not segment for other in others.overlapping(segment)):
                 raise Conflict(f'{self.path}: two segments of "{tier.name}" would overlap at {segment.start:.1f} s.')
 
+        # A new segment takes the id of an old one in its place, and with that all that depends on it.
         earlier, unclaimed = Timeline(gone), {segment.id for segment in gone}
         for segment in coming.items:
-            rivals = (
-                gone
-                if len(gone) == len(new) == 1
-                else earlier.overlapping(segment, margin=0.0005 if segment.start == segment.end else -0.0005)
-            )
+            margin = 0.0005 if segment.start == segment.end else -0.0005
+            rivals = gone if len(gone) == len(new) == 1 else earlier.overlapping(segment, margin)
             own = next((other.id for other in rivals if other.id in unclaimed), "")
             unclaimed.discard(own)
             kept.append(segment._replace(id=own))
@@ -288,39 +283,33 @@ class Document:
             self._replace_words(tier, earlier, coming, with_units)
 
     def _replace_words(self, tier: Tier, old: Timeline[Segment], new: Timeline[Segment], with_units: bool) -> None:
+        """Bring the tier's helpers up to date. A word that stays as it was keeps what they say about it."""
         before = {(word[:3], segment.realigned) for segment in old.items for word in segment.words}
-        words = [(word, segment) for segment in new.items for word in segment.words]
-        staying = [
-            (word, segment)
-            for word, segment in words
-            if (word[:3], segment.realigned) in before and segment.state != State.DRAFT
-        ]
+        staying: list[tuple[Word, Segment]] = []
+        made: defaultdict[tuple[HelperKind, str], list[Segment]] = defaultdict(list)
+        for segment in new.items:
+            author = ALIGNER if segment.realigned else "model"
+            for word in segment.words:
+                if (word[:3], segment.realigned) in before and segment.state != State.DRAFT:
+                    staying.append((word, segment))
+                    continue
+                made["words", author].append(Segment(word.start, word.end, word.word))
+                if with_units:
+                    made["confidence", author].append(Segment(word.start, word.end, f"{word.confidence:.2f}"))
+                    made["units", author] += _units(word)
         kept = Timeline(word for word, _ in staying)
-        in_doubt = Timeline(word for word, segment in staying if segment.state != State.CHECKED)
-        doubted = {word for (word, _, _), _ in before}
+        unchecked = Timeline(word for word, segment in staying if segment.state != State.CHECKED)
+        old_words = {word.word for segment in old.items for word in segment.words}
+
+        def is_stale(item: Segment) -> bool:
+            return bool(old.overlapping(item) or new.overlapping(item)) and not kept.overlapping(item)
+
+        def is_resolved(doubt: Segment) -> bool:
+            is_persons_note = doubt.text.strip() and doubt.text not in old_words and "[" not in doubt.text
+            return bool(old.overlapping(doubt)) and not unchecked.overlapping(doubt) and not is_persons_note
+
         for helper in self.helpers(tier):
-            is_doubts = helper.name.startswith("doubts")
-            items = [
-                item
-                for item in helper.segments
-                if not (old.overlapping(item) or (not is_doubts and new.overlapping(item)))
-                or (in_doubt if is_doubts else kept).overlapping(item)
-                # A person may have left a note there.
-                or (is_doubts and item.text.strip() and item.text not in doubted and "[" not in item.text)
-            ]
-            if len(items) < len(helper.segments):
-                helper.segments, helper.is_changed = items, True
-        made: dict[tuple[HelperKind, str], list[Segment]] = {}
-        for word, segment in words:
-            if (word[:3], segment.realigned) in before and segment.state != State.DRAFT:
-                continue
-            author = "aligner" if segment.realigned else "model"
-            made.setdefault(("words", author), []).append(Segment(word.start, word.end, word.word))
-            if with_units:
-                made.setdefault(("confidence", author), []).append(
-                    Segment(word.start, word.end, f"{word.confidence:.2f}")
-                )
-                made.setdefault(("units", author), []).extend(_units(word))
+            helper.drop(is_resolved if helper.holds("doubts") else is_stale)
         for (kind, author), items in made.items():
             if items:
                 helper = self._helper(tier, kind, author)
@@ -349,23 +338,20 @@ class Document:
 
     def _unused(self, name: str) -> str:
         names = {tier.name for tier in self.tiers}
-        return next(each for n in range(1, len(names) + 2) if (each := name if n == 1 else f"{name} {n}") not in names)
+        numbered = (f"{name} {number}" for number in itertools.count(2))
+        return next(each for each in numbered if each not in names) if name in names else name
 
 
 def split(segment: Segment, time: float, offset: int) -> tuple[Segment, Segment]:
     """Its halves before and after `time`, with the text parted before the character at `offset`."""
-    words, halves = Timeline(segment.words), []
-    for span, text in (
-        (Span(segment.start, time), segment.text[:offset]),
-        (Span(time, segment.end), segment.text[offset:]),
-    ):
+
+    def half(span: Span, text: str) -> Segment:
         state = segment.state if text.strip() else State.EMPTY
-        halves.append(
-            segment._replace(
-                start=span.start, end=span.end, text=text.strip(), state=state, words=words.centred_in(span)
-            )
-        )
-    return halves[0], halves[1]
+        words = Timeline(segment.words).centred_in(span)
+        return segment._replace(start=span.start, end=span.end, text=text.strip(), state=state, words=words)
+
+    before, after = Span(segment.start, time), Span(time, segment.end)
+    return half(before, segment.text[:offset]), half(after, segment.text[offset:])
 
 
 def merged(segments: Sequence[Segment]) -> Segment:
@@ -393,8 +379,8 @@ def folder_tiers(documents: Sequence[Document], patterns: Sequence[str] = ()) ->
     return names
 
 
-def _key(segment: Segment) -> tuple[float, float, str]:
-    return round(segment.start, 3), round(segment.end, 3), segment.text
+def _key(segment: Segment) -> tuple[int, int, str]:
+    return *milliseconds(segment), segment.text
 
 
 def _units(word: Word) -> list[Segment]:

@@ -19,6 +19,7 @@ from allograph.annotation.transcript import (
     Timeline,
     Unplaced,
     Word,
+    milliseconds,
 )
 from allograph.core.errors import UserError
 
@@ -47,22 +48,25 @@ class Drafted(NamedTuple):
     """The intervals of a TextGrid that stayed empty, being alike on two tiers."""
 
 
-class Wish(NamedTuple):
-    """What is asked for: the whole recording, or only the file's own segments."""
+class Task(NamedTuple):
+    """What a model is asked to draft in a file."""
 
     model: str
     redo: Redo
     is_whole: bool = False
+    """The whole recording, and not only the file's own segments."""
     extends: bool = True
+    """The file may be a person's own."""
     audio: Path | None = None
     original: Path | None = None
+    """The file that this one is a copy of."""
 
 
 @dataclass
 class Heard:
     """What the model made of a recording, on the annotation file's clock."""
 
-    filled: dict[tuple[str, float, float], Segment] = field(default_factory=dict)
+    filled: dict[tuple[str, int, int], Segment] = field(default_factory=dict)
     cut: list[Segment] = field(default_factory=list)
     """Segments whose times the model chose."""
     passed_over: list[Segment] = field(default_factory=list)
@@ -74,47 +78,51 @@ class Heard:
 class Plan:
     """Which of a file's segments a model may write, and where it may add none."""
 
-    def __init__(self, document: Document, wish: Wish) -> None:
-        refuse_others(document, wish.extends)
-        self.document, self.wish, provenance = document, wish, document.provenance
-        self.covers = wish.is_whole and (wish.redo == "all" or provenance.covered_by != wish.model)
+    def __init__(self, document: Document, task: Task) -> None:
+        refuse_others(document, task.extends)
+        self.document, self.task, provenance = document, task, document.provenance
+        self.covers = task.is_whole and (task.redo == "all" or provenance.covered_by != task.model)
+        """Whether the model is to look for speech outside the file's segments."""
         self._entries = Timeline(entry for entry in provenance.entries if entry.is_current)
         segments = [segment for segment in document.segments if segment.text.strip() or not document.has_gaps]
         self.kept = kept_count(document)
-        open_ = [segment for segment in segments if self._is_open(segment) and segment.start < segment.end]
-        self.pristine = _pristine(document, open_) if self.covers else []
+        writable = [segment for segment in segments if self._is_open(segment) and segment.start < segment.end]
+        self.recut = _untouched(document, writable) if self.covers else []
         """Drafts that give way to new ones, boundaries and all."""
-        places = set(map(place, self.pristine))
-        self.in_place = [segment for segment in open_ if place(segment) not in places]
-        """Segments that keep their times and their speaker, and get a new text."""
-        self.in_place = Timeline([*self.in_place, *self._blank_intervals()]).items
-        # A draft that is no longer in the file was deleted on purpose.
-        recorded = [(e.tier, Span(e.start, e.end)) for e in self._entries.items if place(e) not in places]
-        short = [s for s in self.in_place if not s.text.strip() and s.end - s.start <= LONGEST_INTERVAL]
-        present = [(s.tier, Span(s.start, s.end)) for s in (*segments, *short) if place(s) not in places]
-        held = Timeline(span for _, span in present)
-        self._closed = [*present, *recorded, *(("", span) for span in provenance.settled if not held.overlapping(span))]
+        recut = set(map(place, self.recut))
+        fixed = (segment for segment in writable if place(segment) not in recut)
+        self.in_place = Timeline([*fixed, *self._blank_intervals()]).items
+        """Segments that keep their times, and get a new text."""
+
+        def spans(items: Iterable[Segment | Entry]) -> list[tuple[str, Span]]:
+            return [(item.tier, Span(item.start, item.end)) for item in items if place(item) not in recut]
+
+        short = (s for s in self.in_place if not s.text.strip() and s.end - s.start <= LONGEST_INTERVAL)
+        present = spans([*segments, *short])
+        occupied = Timeline(span for _, span in present)
+        emptied = [("", span) for span in provenance.settled if not occupied.overlapping(span)]
+        # A recorded draft that is no longer in the file was deleted on purpose.
+        self._closed = [*present, *spans(self._entries.items), *emptied]
 
     def closed(self, except_on: set[str]) -> list[Span]:
         """The stretches that get no new segment, but for those of the tiers of other microphones."""
         return [span for tier, span in self._closed if tier not in except_on]
 
     def _is_open(self, segment: Segment) -> bool:
-        if segment.state == State.EMPTY:
-            return self.wish.redo != "older" or segment.drafted_by != self.wish.model
-        is_older = self.wish.redo == "older" and segment.drafted_by != self.wish.model
-        return segment.state == State.DRAFT and (self.wish.redo == "all" or is_older)
+        if self.task.redo == "older" and segment.drafted_by == self.task.model:
+            return False
+        return segment.state == State.EMPTY or (segment.state == State.DRAFT and self.task.redo != "none")
 
     def _blank_intervals(self) -> Iterator[Segment]:
         """The empty intervals of a TextGrid that a person may have marked for filling."""
         tiers = self.document.transcripts() if self.document.has_gaps else []
         for segment in (segment for tier in tiers for segment in tier.segments if segment.state == State.EMPTY):
             if segment.end - segment.start > LONGEST_INTERVAL:
-                is_wanted = len(tiers) == 1 and not self.wish.is_whole
+                is_wanted = len(tiers) == 1 and not self.task.is_whole
             else:
                 was_drafted = any(entry.tier == segment.tier for entry in self._entries.overlapping(segment))
                 is_pause = any(entry.is_cut for entry in self._entries.overlapping(segment, margin=0.02))
-                is_wanted = not was_drafted and not is_pause and (self.covers or not self.wish.is_whole)
+                is_wanted = not was_drafted and not is_pause and (self.covers or not self.task.is_whole)
             if is_wanted and segment.start < segment.end:
                 yield segment
 
@@ -122,11 +130,11 @@ class Plan:
 def write_drafts(now: Plan, then: Plan, heard: Heard, style: Callable[[Segment], Segment], with_units: bool) -> Drafted:
     """Put what a model heard for the plan `then` into the file as it is `now`, which a person may have changed."""
     document = now.document
-    refilled = [segment for segment in (*now.in_place, *now.pristine) if place(segment) in heard.filled]
+    refilled = [segment for segment in (*now.in_place, *now.recut) if place(segment) in heard.filled]
     fills = _fills(document, refilled, heard)
-    listened_over = set(map(place, then.pristine))
-    dropped = [segment for segment in now.pristine if place(segment) in listened_over]
-    taken = [Span(*segment[:2]) for segment in now.pristine if place(segment) not in listened_over]
+    listened_over = set(map(place, then.recut))
+    dropped = [segment for segment in now.recut if place(segment) in listened_over]
+    taken = [Span(*segment[:2]) for segment in now.recut if place(segment) not in listened_over]
     taken += [Span(-math.inf, document.start), Span(document.end or math.inf, math.inf)]
     cut = []
     for speaker in dict.fromkeys(segment.speaker for segment in heard.cut):
@@ -136,11 +144,11 @@ def write_drafts(now: Plan, then: Plan, heard: Heard, style: Callable[[Segment],
 
     written: list[Segment] = []
     for old, new, are_cut in ((refilled, fills, False), (dropped, cut, True)):
-        new = [style(each)._replace(state=State.DRAFT, drafted_by=now.wish.model, realigned=False) for each in new]
+        new = [style(each)._replace(state=State.DRAFT, drafted_by=now.task.model, realigned=False) for each in new]
         written += _put(document, old, new, are_cut, with_units)
     _mark_doubts(document, written, heard.passed_over)
     if then.covers:
-        document.provenance.covered_by = now.wish.model
+        document.provenance.covered_by = now.task.model
     document.provenance.settle(s for s in document.segments if s.text.strip() and s.state != State.DRAFT)
 
     earlier = Timeline(segment for segment in (*refilled, *dropped) if segment.text.strip())
@@ -159,15 +167,12 @@ def write_alignment(
     def edit(document: Document) -> None:
         refuse_others(document)
         present = [segment for segment in document.segments if segment.text.strip()]
-        old = _pristine(document, [segment for segment in present if segment.state in (State.DRAFT, State.ALIGNED)])
+        old = _untouched(document, [segment for segment in present if segment.state in (State.DRAFT, State.ALIGNED)])
         places = set(map(place, old))
         kept = [segment for segment in present if place(segment) not in places]
-        deleted = [
-            Segment(*entry[:3])
-            for entry in document.provenance.entries
-            if entry.is_current and place(entry) not in places
-        ]
-        closed = Timeline([*(Span(*each[:2]) for each in (*kept, *deleted)), *document.provenance.settled])
+        # A recorded draft that is no longer in the file was deleted on purpose.
+        recorded = [entry for entry in document.provenance.entries if entry.is_current and place(entry) not in places]
+        closed = Timeline([*(Span(*each[:2]) for each in (*kept, *recorded)), *document.provenance.settled])
         placed = (_aligned(sentence) for sentence in sentences if sentence.start is not None and sentence.end)
         new = [part for segment in placed for part in _clear_of(segment, closed)]
         written = _put(document, old, new, True, with_units)
@@ -219,6 +224,7 @@ def _fills(document: Document, segments: Sequence[Segment], heard: Heard) -> lis
 def _put(
     document: Document, old: Sequence[Segment], new: Sequence[Segment], are_cut: bool, with_units: bool
 ) -> list[Segment]:
+    """Write drafts in the place of `old`, and record them. `are_cut`: the model chose their times too."""
     if are_cut:
         new = [segment._replace(guessed=True) for segment in new if segment.text or not document.has_gaps]
     if document.has_cues:
@@ -226,11 +232,11 @@ def _put(
     if not document.path.exists() and are_cut and not document.segments:
         document.author = files.AUTHOR
     written = document.replace(old, new, with_units)
-    document.provenance.note(old, written, are_cut)
+    document.provenance.record_drafts(old, written, are_cut)
     return written
 
 
-def _pristine(document: Document, drafts: Sequence[Segment]) -> list[Segment]:
+def _untouched(document: Document, drafts: Sequence[Segment]) -> list[Segment]:
     """The drafts that are where a model put them, with nothing of a person's about them on another tier."""
     judge, chosen = Judge(document.provenance), {tier.name for tier in document.transcripts()}
     others = (segment for tier in document.own_tiers if tier.name not in chosen for segment in tier.segments)
@@ -245,11 +251,11 @@ def _pristine(document: Document, drafts: Sequence[Segment]) -> list[Segment]:
     ]
 
 
-def place(segment: Segment | Entry) -> tuple[str, float, float]:
-    return segment.tier, round(segment.start, 3), round(segment.end, 3)
+def place(segment: Segment | Entry) -> tuple[str, int, int]:
+    return segment.tier, *milliseconds(segment)
 
 
-def _free(stretch: Segment, closed: Timeline[Span]) -> Iterator[Span]:
+def _open_parts(stretch: Segment, closed: Timeline[Span]) -> Iterator[Span]:
     reached = stretch.start
     for start, end in [*closed.overlapping(stretch, margin=0), Span(stretch.end, stretch.end)]:
         if min(start, stretch.end) - reached >= 0.01:
@@ -261,7 +267,7 @@ def outside(segments: Iterable[Segment], closed: Timeline[Span], drops_slivers: 
     """The parts of the segments that lie outside these stretches, each with its own words."""
     parts = []
     for segment in segments:
-        for span in _free(segment, closed):
+        for span in _open_parts(segment, closed):
             words = segment.words if span == segment[:2] else Timeline(segment.words).centred_in(span)
             is_sliver = not words or (drops_slivers and span.end - span.start < _SLIVER)
             is_beside = closed.overlapping(span, _SLIVER_MARGIN) if drops_slivers else span != segment[:2]
@@ -273,7 +279,7 @@ def outside(segments: Iterable[Segment], closed: Timeline[Span], drops_slivers: 
 def _clear_of(segment: Segment, closed: Timeline[Span]) -> list[Segment]:
     """The sentence, with its margins trimmed, unless its words lie where a person has been."""
     inner = Span(segment.words[0].start, segment.words[-1].end)
-    span = max(_free(segment, closed), key=lambda span: span.end - span.start, default=None)
+    span = max(_open_parts(segment, closed), key=lambda span: span.end - span.start, default=None)
     is_clear = span and 2 * (min(span.end, inner.end) - max(span.start, inner.start)) > inner.end - inner.start
     return [segment._replace(start=span.start, end=span.end)] if span and is_clear else []
 
@@ -290,7 +296,9 @@ def _mark_doubts(document: Document, written: Sequence[Segment], passed_over: It
     for tier in tiers:
         document.put_doubts(tier, [doubt for doubt in doubts if doubt.tier == tier.name])
     spoken = Timeline(segment for segment in document.segments if segment.text.strip())
-    document.drop_doubts(lambda doubt: doubt.text == PASSED_OVER and bool(spoken.overlapping(doubt)))
+    for tier in document.tiers:
+        if tier.holds("doubts"):
+            tier.drop(lambda doubt: doubt.text == PASSED_OVER and bool(spoken.overlapping(doubt)))
     document.put_doubts(tiers[0], (sound for sound in passed_over if not spoken.overlapping(sound)))
 
 

@@ -29,7 +29,7 @@ from defusedxml.ElementTree import iterparse as defused_iterparse
 
 from allograph.annotation.document import Document, Link
 from allograph.annotation.tiers import ASSOCIATION, INCLUDED, Tier, for_speaker
-from allograph.annotation.transcript import Segment, Span, Timeline, shared
+from allograph.annotation.transcript import Segment, Span, Timeline, milliseconds, shared
 from allograph.core.errors import UserError
 from allograph.core.textfiles import check_size
 
@@ -94,7 +94,7 @@ def write(document: Document) -> bytes:
     return _Writer(document).written()
 
 
-def retexted(stored: Document, document: Document) -> bytes | None:
+def patched(stored: Document, document: Document) -> bytes | None:
     """The `stored` file with the document's few new texts and properties, and without the doubts that it has lost.
 
     This spares parsing and writing hours of words at every pause in typing. It is None if anything else has changed.
@@ -113,10 +113,10 @@ def retexted(stored: Document, document: Document) -> bytes | None:
                 return None
             if before.text != segment.text:
                 edits.append((_pattern(before), f">{escape(segment.text)}</ANNOTATION_VALUE>"))
-        is_of_doubts = new.helper and new.helper[0] == "doubts" and all(t.parent != new.name for t in stored.tiers)
+        is_of_doubts = new.holds("doubts") and all(t.parent != new.name for t in stored.tiers)
         if was and not is_of_doubts:
             return None
-        edits += [(rf"(?P<old><ANNOTATION>\s*{_pattern(gone, '')}\s*{_CLOSING}\s*)", "") for gone in was.values()]
+        edits += [(rf"(?P<old><ANNOTATION>\s*{_pattern(gone, 'text')}\s*{_CLOSING}\s*)", "") for gone in was.values()]
     for name, value in document.properties.items() - stored.properties.items():
         opening = f"<PROPERTY NAME={quoteattr(name)}>"
         pattern = (
@@ -133,11 +133,11 @@ def retexted(stored: Document, document: Document) -> bytes | None:
     return source
 
 
-def _pattern(segment: Segment, group: str = "P<old>") -> str:
-    """A timed annotation with no other attributes, up to the end of its text."""
+def _pattern(segment: Segment, group: str = "old") -> str:
+    """Matches a timed annotation with no other attributes, up to the end of its text, which is in the named group."""
     value = f">{re.escape(escape(segment.text))}</ANNOTATION_VALUE>" + ("" if segment.text else "| ?/>")
     opening = rf'<ALIGNABLE_ANNOTATION ANNOTATION_ID="{re.escape(segment.id)}"(?:\s+TIME_SLOT_REF[12]="\w+")+>'
-    return rf"{opening}\s*<ANNOTATION_VALUE(?{group or ':'}{value})"
+    return rf"{opening}\s*<ANNOTATION_VALUE(?P<{group}>{value})"
 
 
 def parse_xml(source: bytes, path: Path, program: str) -> Element:
@@ -287,11 +287,8 @@ class _Writer:
         for tier in self._document.own_tiers:
             self._check_inside(tier)
         self._write_header()
-        used = (
-            {each.get(end) for each in self._root.iter("ALIGNABLE_ANNOTATION") for end in _ENDS}
-            if self._freed
-            else set()
-        )
+        timed = self._root.iter("ALIGNABLE_ANNOTATION") if self._freed else ()
+        used = {each.get(end) for each in timed for end in _ENDS}
         # ELAN expects slots in the order of time. One that has no time keeps its place after the one before it.
         time, times = 0.0, {}
         for slot in self._order:
@@ -359,7 +356,7 @@ class _Writer:
             stretch = self._by_id.get(segment.id) if segment.id else None
             if stretch is None or stretch not in before:
                 stretch = self._add_timed(anchor, segment)
-            elif _milliseconds(before.pop(stretch)) != _milliseconds(segment):
+            elif milliseconds(before.pop(stretch)) != milliseconds(segment):
                 self._move(anchor, stretch, segment)
             words = [word for _, word in stored.get(stretch, ())]
             if segment.text != " ".join([_text(word) for word in words]):
@@ -383,9 +380,8 @@ class _Writer:
         if tier.constraint == _TIME_SUBDIVISION and above is None:
             raise self._refusal(tier, span, "divides its parent's time")
         slots = [above.attrib[end] for end in _ENDS] if above is not None else self._slots(span)
-        return self._add(
-            self._elements[tier.name], Element("ALIGNABLE_ANNOTATION", dict(zip(_ENDS, slots, strict=True)))
-        )
+        annotation = Element("ALIGNABLE_ANNOTATION", dict(zip(_ENDS, slots, strict=True)))
+        return self._add(self._elements[tier.name], annotation)
 
     def _move(self, tier: Tier, annotation: Element, span: Segment) -> None:
         old = self._tree.places[annotation.get("ANNOTATION_ID")]
@@ -483,22 +479,17 @@ class _Writer:
             return stretch
         parent = self._annotation(self._tiers[tier.parent], stretch).attrib["ANNOTATION_ID"]
         children = self._tree.children.setdefault(parent, [])
-        if not any(own is self._elements[tier.name] for own, _ in children):
-            children.append(
-                (
-                    self._elements[tier.name],
-                    self._add(self._elements[tier.name], Element("REF_ANNOTATION", ANNOTATION_REF=parent)),
-                )
-            )
-        return next(child for own, child in children if own is self._elements[tier.name])
+        element = self._elements[tier.name]
+        if not any(own is element for own, _ in children):
+            children.append((element, self._add(element, Element("REF_ANNOTATION", ANNOTATION_REF=parent))))
+        return next(child for own, child in children if own is element)
 
     def _descendants(self, annotation: Element) -> Iterator[Element]:
         found = [annotation]
         for each in found:
             yield each
-            found += [
-                child for _, child in self._tree.children.get(each.get("ANNOTATION_ID"), ()) if child not in found
-            ]
+            children = self._tree.children.get(each.get("ANNOTATION_ID"), ())
+            found += [child for _, child in children if child not in found]
 
     def _spans_of(self, tier: Tier) -> Iterator[Span]:
         for annotation in self._elements[tier.name].iter("ALIGNABLE_ANNOTATION"):
@@ -526,13 +517,13 @@ class _Writer:
             (SubElement(annotation, "ANNOTATION_VALUE") if value is None else value).text = NOT_XML.sub("\ufffd", text)
 
     def _slots(self, span: Span | Segment) -> list[str]:
-        start, end = _milliseconds(span)
+        start, end = milliseconds(span)
         names = []
-        for milliseconds in (start, max(end, start + 1)):
+        for time in (start, max(end, start + 1)):
             self._slot_number += 1
             names.append(f"ts{self._slot_number}")
-            SubElement(self._order, "TIME_SLOT", TIME_SLOT_ID=names[-1], TIME_VALUE=str(milliseconds))
-            self._tree.times[names[-1]] = milliseconds / 1000
+            SubElement(self._order, "TIME_SLOT", TIME_SLOT_ID=names[-1], TIME_VALUE=str(time))
+            self._tree.times[names[-1]] = time / 1000
         return names
 
     def _section(self, tag: str) -> Element:
@@ -556,10 +547,6 @@ def _annotations(tier: Element) -> list[Element]:
 
 def _text(annotation: Element) -> str:
     return annotation.findtext("ANNOTATION_VALUE") or ""
-
-
-def _milliseconds(span: Span | Segment) -> tuple[int, int]:
-    return round(span.start * 1000), round(span.end * 1000)
 
 
 def _number(name: str | None) -> int:

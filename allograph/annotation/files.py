@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,13 +33,15 @@ from allograph.annotation.provenance import (
     stamped_cues,
 )
 from allograph.annotation.tiers import DEFAULT_TIER, AmbiguousTiers, Tier
-from allograph.annotation.transcript import Segment, State, Timeline, Word
+from allograph.annotation.transcript import Segment, Span, State, Timeline, Word
 from allograph.core.errors import DISK_FULL, UserError
 from allograph.core.storage import digest, write_bytes
 
 PREVIOUS = ".previous"
 """The folder beside a file that keeps its earlier versions."""
 AUTHOR = "allograph"
+TIERED = (".eaf", ".textgrid")
+"""The formats with tiers that allograph writes too."""
 
 _ATTEMPTS = 5
 # Models learn text without capitals and sentence marks. Cherokee's ordinary letters count as capitals in Unicode.
@@ -76,7 +79,7 @@ def read(path: Path, tiers: Sequence[str] = (), encoding: str | None = None, fin
     document.path, document.patterns, document.version = path, tiers, version
     segments = (segment for tier in document.own_tiers for segment in tier.segments)
     found = (finder or Finder.in_folder(path.parent))(path, segments)
-    return _reviewed(document, found)
+    return _with_states(document, found)
 
 
 def blank(path: Path, audio: Path, seconds: float | None = None, like: Document | None = None) -> Document:
@@ -137,16 +140,16 @@ def change(
             else:
                 document = new() if new and (version == replaces or not target.exists()) else read(path, tiers)
             document.patterns = document.patterns or tiers
-            before = _content(document)
+            before = _outline(document)
             stored = document.as_typed() if path.suffix.lower() == ".eaf" and target.exists() else None
             with suppress(AmbiguousTiers):
                 document.transcripts()
             edit(document)
             document.record_added_tiers()
             document = document.as_typed()
-            document.provenance.mark(document.own_tiers)
+            document.provenance.record_states(document.own_tiers)
             is_rewritten = (
-                not target.exists() or _content(document) != before or any(t.is_changed for t in document.tiers)
+                not target.exists() or _outline(document) != before or any(t.is_changed for t in document.tiers)
             )
             if saved := _save(document, stored, target, version, is_rewritten):
                 return saved
@@ -186,29 +189,24 @@ def exported(document: Document, suffix: str, seconds: float | None = None) -> b
     """The transcript as `.txt` or in another format. A TextGrid ends at `seconds`, or else with the last segment."""
     segments = [segment for segment in document.segments if segment.text.strip()]
     if suffix.lower() == ".txt":
-        return "".join(
-            f"{f'{s.speaker}: ' if s.speaker else ''}{' '.join(s.text.split())}\n" for s in segments
-        ).encode()
+        lines = (f"{s.speaker}: {s.text}" if s.speaker else s.text for s in segments)
+        return "".join(" ".join(line.split()) + "\n" for line in lines).encode()
     if suffix.lower() == ".flextext":
         return flex.to_flextext(document)
     path = document.path.with_suffix(suffix)
     end = max([seconds or 0.001, *(segment.end for segment in segments)])
-    copy = (
-        Document([Tier(DEFAULT_TIER)], has_cues=True) if suffix.lower() in (".srt", ".vtt") else Document([], end=end)
-    )
-    copy.path, copy.links = path, document.links
+    copy = Document([], document.links, end=end, path=path, has_cues=suffix.lower() in (".srt", ".vtt"))
     if copy.has_cues:
-        copy.tiers[0].segments = subtitles.cues(segments)
+        copy.tiers = [Tier(DEFAULT_TIER, subtitles.cues(segments))]
     else:
-        for tier in document.transcripts():
-            copy.tiers.append(Tier(tier.name, participant=tier.speaker))
+        copy.tiers = [Tier(tier.name, participant=tier.speaker) for tier in document.transcripts()]
         copy.choose(copy.tiers)
         # Without provenance, the model's words are all that tells a draft from a person's text.
-        copy.replace([], [_as_evidence(segment) for segment in segments])
+        copy.replace([], [_with_telling_words(segment) for segment in segments])
     return _writer(path)(copy)
 
 
-def _as_evidence(segment: Segment) -> Segment:
+def _with_telling_words(segment: Segment) -> Segment:
     if segment.state in (State.CHECKED, State.ALIGNED):
         return segment._replace(words=segment.words if segment.realigned else ())
     if " ".join(word.word for word in segment.words) == segment.text:
@@ -230,16 +228,14 @@ def _writer(path: Path) -> Callable[[Document], bytes]:
     return write
 
 
-def _reviewed(document: Document, provenance: Provenance | None) -> Document:
+def _with_states(document: Document, provenance: Provenance | None) -> Document:
     """Give each segment its words and its state."""
-    confidences = (
-        {start: value for entry in provenance.entries for start, value in entry.confidences} if provenance else {}
-    )
+    confidences = dict(pair for entry in (provenance.entries if provenance else ()) for pair in entry.confidences)
     for tier in document.own_tiers:
         _attach_words(document, tier, confidences)
     if provenance is None:
-        provenance = _inferred(document)
-    elif not _has_seen(document, provenance):
+        provenance = _inferred_provenance(document)
+    elif not _drafts_reached(document, provenance):
         provenance = dataclasses.replace(provenance, entries=[], covered_by=None)
     elif any(tier.name.endswith(f") {DEFAULT_TIER}") for tier in document.tiers):
         # Provenance of format 1 does not say that a person made the segments, but a tier's name does.
@@ -259,13 +255,13 @@ def _attach_words(document: Document, tier: Tier, confidences: dict[float, float
         words = Timeline(
             Word(item.text, item.start, item.end, confidences.get(round(item.start, 3), 1.0)) for item in items
         )
-        is_realigned = bool(helper.helper and helper.helper[1] == ALIGNER)
+        is_realigned = bool(helper.helper and helper.helper.author == ALIGNER)
         for number, segment in enumerate(tier.segments):
             if own := words.centred_in(segment):
                 tier.segments[number] = segment.with_words(own)._replace(text=segment.text, realigned=is_realigned)
 
 
-def _has_seen(document: Document, provenance: Provenance) -> bool:
+def _drafts_reached(document: Document, provenance: Provenance) -> bool:
     """Whether the drafts ever reached this file. A person's own file may have been saved in its place."""
     if any(tier.helper for tier in document.tiers):
         return True
@@ -278,7 +274,7 @@ def _has_seen(document: Document, provenance: Provenance) -> bool:
     return document.author == AUTHOR or document.has_cues
 
 
-def _inferred(document: Document) -> Provenance:
+def _inferred_provenance(document: Document) -> Provenance:
     """What a draft that was sent on without its provenance still shows of it.
 
     That does not tell what a person has approved, so none of it is drafted again.
@@ -287,7 +283,7 @@ def _inferred(document: Document) -> Provenance:
     if document.has_cues:
         drafts = stamped_cues(segments, subtitles.is_signed(document))
         return Provenance([Entry(*cue[:3]) for cue in drafts], [Mark(*cue[:3], State.EDITED) for cue in drafts])
-    helpers = {tier.helper: tier for tier in document.tiers if tier.helper and tier.helper[0] == "words"}
+    helpers = {tier.helper: tier for tier in document.tiers if tier.helper and tier.holds("words")}
     if not helpers and document.author == AUTHOR:
         return Provenance(marks=[Mark(*each[:3], State.EDITED) for each in _unproven(document, segments)])
     is_aligned = list(helpers) == [("words", ALIGNER, DEFAULT_TIER)]
@@ -298,14 +294,16 @@ def _inferred(document: Document) -> Provenance:
         model = ALIGNER if is_aligned else UNKNOWN_MODEL
         tiers = sorted(document.own_tiers, key=lambda tier: tier.name != owner)
         sentences = [Timeline(segment for segment in tier.segments if segment.text.strip()) for tier in tiers]
-
-        def sentence_of(word: Segment, sentences: Sequence[Timeline[Segment]] = sentences) -> Segment:
-            middle = word._replace(start=(word.start + word.end) / 2, end=(word.start + word.end) / 2)
-            return next((found for each in sentences for found in each.overlapping(middle, 0)), word)
-
-        for sentence, words in itertools.groupby((word for word in helper.segments if word.text.strip()), sentence_of):
+        timed = (word for word in helper.segments if word.text.strip())
+        for sentence, words in itertools.groupby(timed, partial(_sentence_of, sentences)):
             entries.append(Entry(sentence.start, sentence.end, " ".join(word.text for word in words), model, owner))
     return Provenance(entries, [] if is_aligned else [Mark(*entry[:3], State.EDITED) for entry in entries])
+
+
+def _sentence_of(tiers: Sequence[Timeline[Segment]], word: Segment) -> Segment:
+    """The segment around the word's middle, on the first tier that has one, or else the word itself."""
+    middle = (word.start + word.end) / 2
+    return next((found for tier in tiers for found in tier.overlapping(Span(middle, middle), 0)), word)
 
 
 def _unproven(document: Document, segments: Sequence[Segment]) -> Sequence[Segment]:
@@ -337,7 +335,8 @@ def is_read_only(path: Path) -> bool:
     return path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
 
 
-def _content(document: Document) -> object:
+def _outline(document: Document) -> object:
+    """All that a change can alter besides the segments."""
     return [(tier.name, tier.participant) for tier in document.tiers], dict(document.properties), document.author
 
 
@@ -357,19 +356,19 @@ def _save(
         return document
     if is_read_only(target):
         raise UserError(f"{path} is read-only, so it was left as it is. Allow writing to it, or work on a copy.")
-    retexted = elan.retexted(stored, document) if stored else None
-    content = retexted or _writer(path)(document)
+    patched = elan.patched(stored, document) if stored else None
+    content = patched or _writer(path)(document)
     before = target.read_bytes() if target.exists() else None
     temporary = _synced_beside(target, content)
     try:
-        saved = _as_read(document, content) if retexted else _format(path).read(temporary, None)
+        saved = _as_read(document, content) if patched else _format(path).read(temporary, None)
         _check_written(document, saved)
         if version_of(path) != version:
             return None
         if before is not None:
             temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             if not document.is_own_save and before != content:
-                _keep(target, before)
+                _back_up(target, before)
         # The provenance goes first. It holds the earlier drafts too, so it is true whether or not the file follows.
         if record is not None:
             _write_synced(beside(path), record)
@@ -386,7 +385,7 @@ def _save(
         return None
     saved.path, saved.patterns, saved.is_own_save = path, document.patterns, True
     saved.version = _version(content, record)
-    return _reviewed(saved, provenance if record is not None else None)
+    return _with_states(saved, provenance if record is not None else None)
 
 
 def _as_read(document: Document, source: bytes) -> Document:
@@ -413,7 +412,7 @@ def _check_written(wanted: Document, saved: Document) -> None:
             )
 
 
-def _keep(path: Path, content: bytes) -> None:
+def _back_up(path: Path, content: bytes) -> None:
     folder = path.parent / PREVIOUS
     stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{hashlib.sha256(content).hexdigest()[:6]}"
     name = f"{path.stem[:50]}{path.suffix}.{stamp}.bak"

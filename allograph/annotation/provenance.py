@@ -22,7 +22,7 @@ import regex
 from pydantic import TypeAdapter
 
 from allograph.annotation.tiers import DEFAULT_TIER, Tier
-from allograph.annotation.transcript import Segment, Span, State, Stretch, Timeline, shared
+from allograph.annotation.transcript import Segment, Span, State, Stretch, Timeline, milliseconds, shared
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
 from allograph.settings.text import TextSettings
@@ -105,13 +105,11 @@ class Provenance:
         """The text without all that normalising undoes."""
         return _bare(text, self.lang, self.keep)
 
-    def note(self, old: Iterable[Segment], new: Iterable[Segment], are_cut: bool) -> None:
+    def record_drafts(self, old: Iterable[Segment], new: Iterable[Segment], are_cut: bool) -> None:
         """Record that a model has written `new` in the place of `old`."""
         replaced = Timeline(old)
         for number, entry in enumerate(self.entries):
-            texts = (_squashed(segment.text) for segment in replaced.overlapping(entry) if entry.is_current)
-            own = _squashed(entry.text)
-            if any(text == own or (text and own and (text in own or own in text)) for text in texts):
+            if entry.is_current and any(_share_text(entry, segment) for segment in replaced.overlapping(entry)):
                 self.entries[number] = entry._replace(is_current=False, confidences=())
         written = [
             Entry(
@@ -142,7 +140,7 @@ class Provenance:
         self.entries = [entry._replace(tier=tiers.get(entry.tier, entry.tier)) for entry in self.entries]
         self.added_tiers = {tiers.get(name, name): pattern for name, pattern in self.added_tiers.items()}
 
-    def mark(self, tiers: Iterable[Tier]) -> None:
+    def record_states(self, tiers: Iterable[Tier]) -> None:
         """Record each state that would not follow from the segment's text."""
         judge, self.marks = Judge(dataclasses.replace(self, marks=[])), []
         for tier in tiers:
@@ -178,7 +176,7 @@ class Judge:
         marked = [mark for mark in provenance.marks if mark.text.strip()]
         self._marked = Timeline([*marked, *(draft for draft in drafts if not self._marks.overlapping(draft))])
         self._earlier = Timeline(Mark(*entry[:3], State.EDITED) for entry in written if not entry.is_current)
-        self._exact = {(*_times(mark), mark.text): mark.state for mark in (*drafts, *provenance.marks)}
+        self._exact = {(*milliseconds(mark), mark.text): mark.state for mark in (*drafts, *provenance.marks)}
 
     def __call__(self, tier: Tier) -> list[Segment]:
         if not (self._provenance.entries or self._provenance.marks or self._provenance.settled):
@@ -209,11 +207,11 @@ class Judge:
         ]
         if len(entries) < 2:
             return entries[0] if entries else None
-        heard = _squashed("".join(word.word for word in segment.words))
+        heard = _without_spaces("".join(word.word for word in segment.words))
         return max(
             entries,
             key=lambda e: (
-                bool(heard) and _squashed(e.text) == heard,
+                bool(heard) and _without_spaces(e.text) == heard,
                 e.is_current,
                 e.tier == tier,
                 shared(e, segment),
@@ -221,7 +219,7 @@ class Judge:
         )
 
     def _state_of_empty(self, segment: Segment) -> State:
-        if state := self._exact.get((*_times(segment), segment.text)):
+        if state := self._exact.get((*milliseconds(segment), segment.text)):
             return state
         # An empty segment with two new boundaries was made to be filled.
         earlier = self._settled.overlapping(segment)
@@ -229,7 +227,7 @@ class Judge:
         return State.CLEARED if is_emptied else State.EMPTY
 
     def _state(self, segment: Segment, entry: Entry | None, written: Timeline[Segment]) -> State:
-        state = self._exact.get((*_times(segment), segment.text))
+        state = self._exact.get((*milliseconds(segment), segment.text))
         if self._provenance.approved and state in (None, State.DRAFT, State.ALIGNED):
             return State.CHECKED
         if state is None:
@@ -274,8 +272,8 @@ class Judge:
         nearby = [draft for draft in nearby if self._bare(draft.text)]
         if same := [draft for draft in nearby if self._bare(draft.text) == text and shared(draft, segment) > 0]:
             return [max(same, key=lambda draft: shared(draft, segment))]
-        letters, spaces = _unspaced(text)
-        all_letters, all_spaces = _unspaced(" ".join(self._bare(draft.text) for draft in nearby))
+        letters, spaces = _letters_and_spaces(text)
+        all_letters, all_spaces = _letters_and_spaces(" ".join(self._bare(draft.text) for draft in nearby))
         # Praat puts no space between the texts of intervals that it merges.
         joins = [0, *itertools.accumulate(len(self._bare(draft.text).replace(" ", "")) for draft in nearby)]
         start = -1
@@ -298,7 +296,7 @@ class Judge:
         missing: dict[str, list[Mark]] = {}
         for draft in self._drafts.items:
             there = in_place.overlapping(draft)
-            if not any(s.state != State.CHECKED or _times(s) == _times(draft) for s in there):
+            if not any(s.state != State.CHECKED or milliseconds(s) == milliseconds(draft) for s in there):
                 missing.setdefault(self._bare(draft.text), []).append(draft)
         for number, segment in enumerate(segments if missing else ()):
             if segment.state != State.CHECKED or self._marks.overlapping(segment) or _APPROVAL.search(segment.text):
@@ -385,7 +383,7 @@ class Finder:
 def stamped(cue: Segment) -> Segment:
     """Subtitles have no room for a note, so a draft's text decides the last digit of its times, in milliseconds."""
     first, last = _stamp(cue.text)
-    start, end = _times(cue)
+    start, end = milliseconds(cue)
     start, end = start + (first - start) % 10, end - (end - last) % 10
     return cue._replace(start=start / 1000, end=end / 1000) if start < end else cue
 
@@ -397,7 +395,7 @@ def stamped_cues(cues: Sequence[Segment], is_signed: bool) -> list[Segment]:
     """
     offsets = []
     for cue in cues:
-        (start, end), (first, last) = _times(cue), _stamp(cue.text)
+        (start, end), (first, last) = milliseconds(cue), _stamp(cue.text)
         offsets.append(((start - first) % 10, (end - last) % 10))
     for shift in range(10):
         found = [cue for cue, offset in zip(cues, offsets, strict=True) if offset == (shift, shift)]
@@ -418,8 +416,14 @@ def _log_chance(fitting: int, total: int) -> float:
     return ways + fitting * math.log(0.01)
 
 
+def _share_text(entry: Entry, segment: Segment) -> bool:
+    """Whether one's text is the other's, or a part of it."""
+    shorter, longer = sorted((_without_spaces(entry.text), _without_spaces(segment.text)), key=len)
+    return shorter in longer if shorter else not longer
+
+
 def _is_untouched(segment: Segment, draft: Mark) -> bool:
-    return same_times(segment, draft) and _squashed(segment.text) == _squashed(draft.text)
+    return same_times(segment, draft) and _without_spaces(segment.text) == _without_spaces(draft.text)
 
 
 def _stamp(text: str) -> tuple[int, int]:
@@ -434,18 +438,14 @@ def _stamped_text(text: str) -> str:
 def _key(file: Path, written: Entry | Segment) -> tuple[object, ...]:
     # A person's annotation of a whole short clip has a draft's times by chance, so there the format must agree too.
     kind = file.suffix.lower() if written.start == 0 else None
-    return kind, *_times(written), _squashed(written.text)
+    return kind, *milliseconds(written), _without_spaces(written.text)
 
 
-def _times(stretch: Stretch) -> tuple[int, int]:
-    return round(stretch.start * 1000), round(stretch.end * 1000)
-
-
-def _squashed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(unicodedata.normalize("NFC", text).split())
 
 
-def _unspaced(text: str) -> tuple[str, list[int]]:
+def _letters_and_spaces(text: str) -> tuple[str, list[int]]:
     """The text without its spaces, and where they were."""
     words = text.split()
     return "".join(words), list(itertools.accumulate(map(len, words[:-1])))

@@ -1,5 +1,6 @@
 """How a user writes, learnt from their own files, so that drafts look like them."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ _ENDING = 3
 _MOST_BYTES = 5_000_000
 
 Clue = tuple[str, str]
+_ANYWHERE: Clue = ("", "")
 
 
 class Punctuator:
@@ -50,10 +52,9 @@ class Punctuator:
             if self._capitals[True] > self._capitals[False]:
                 words[0] = _capitalised(words[0], bare)
         if not any(_parts(word)[2] for word in words):
-            for number, (before, after) in enumerate(zip(keys, keys[1:], strict=False)):  # noqa: RUF007
-                words[number] += _usual(self._pauses, [("after", before), ("before", after)]) or ""
-            ending = _usual(self._endings, _clues(keys), self._endings["", ""].most_common(1)[0][0])
-            ending = self._endings["", ""].most_common(1)[0][0] if ending is None else ending
+            for number, (before, after) in enumerate(itertools.pairwise(keys)):
+                words[number] += _usual(self._pauses, [("after", before), ("before", after)])
+            ending = _usual(self._endings, _clues(keys), self._endings[_ANYWHERE].most_common(1)[0][0])
             words[0] = self._openings[ending].most_common(1)[0][0] + words[0]
             words[-1] += ending
         pairs = zip(segment.words, words, strict=True)
@@ -83,7 +84,7 @@ class Punctuator:
                 self._pauses[clue][pause] += 1
         ending = _QUOTES.sub("", words[-1][2])
         self._openings[ending][_QUOTES.sub("", words[0][0])] += 1
-        for clue in (("", ""), *_clues(keys)):
+        for clue in (_ANYWHERE, *_clues(keys)):
             self._endings[clue][ending] += 1
 
     def _form(self, key: str) -> str:
@@ -147,8 +148,8 @@ def _clues(keys: Sequence[str]) -> list[Clue]:
     return [("first", keys[0]), ("last", keys[-1]), ("ending", keys[-1][-_ENDING:])]
 
 
-def _usual(counts: dict[Clue, Counter[str]], clues: Iterable[Clue], default: str = "") -> str | None:
-    """The mark other than `default` that goes most surely with one of the clues, if that is more often than not."""
+def _usual(counts: dict[Clue, Counter[str]], clues: Iterable[Clue], default: str = "") -> str:
+    """The mark that goes most surely with one of the clues, if that is more often than not, or else `default`."""
     shares = [
         (count / (seen.total() + 1), mark)
         for clue in clues
@@ -157,7 +158,7 @@ def _usual(counts: dict[Clue, Counter[str]], clues: Iterable[Clue], default: str
         if mark != default
     ]
     share, mark = max(shares, default=(0, ""))
-    return mark if share > 0.5 else None
+    return mark if share > 0.5 else default
 
 
 def _capitalised(word: str, bare: Callable[[str], str]) -> str:

@@ -15,7 +15,7 @@ import regex
 from allograph.annotation.document import Document
 from allograph.annotation.provenance import stamped
 from allograph.annotation.tiers import DEFAULT_TIER, Tier
-from allograph.annotation.transcript import Segment, State, Word
+from allograph.annotation.transcript import Segment, State, Word, milliseconds
 from allograph.core.textfiles import read_document
 
 # The usual limits of broadcasters: two lines of 42 columns, for at most seven seconds.
@@ -172,7 +172,7 @@ def _carried(before: Segment, cue: Segment) -> int:
 
 
 def _shown(cue: Segment) -> tuple[object, ...]:
-    return round(cue.start, 3), round(cue.end, 3), cue.speaker, *cue.text.split()
+    return *milliseconds(cue), cue.speaker, *cue.text.split()
 
 
 def _cue_lines(cue: Segment, is_webvtt: bool) -> list[str]:
@@ -234,5 +234,5 @@ def _width(text: str) -> int:
 
 
 def _clock(seconds: float, separator: str) -> str:
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{separator}{milliseconds:03}"
+    whole, fraction = divmod(round(seconds * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{separator}{fraction:03}"

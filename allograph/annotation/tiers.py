@@ -2,10 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rapidfuzz import fuzz
 
@@ -41,6 +41,16 @@ _LARGEST_OVERLAP = 0.5
 _LEAST_LIKENESS = 50
 
 
+class Helper(NamedTuple):
+    """What the name of a tier that allograph adds says about it."""
+
+    kind: str
+    author: str
+    """`model` or `aligner`."""
+    transcript: str
+    """The name of the tier that it is about."""
+
+
 @dataclass
 class Tier:
     name: str
@@ -69,10 +79,18 @@ class Tier:
         return [text.strip() for text in (*(s.text for s in self.segments), *self.untimed) if text.strip()]
 
     @property
-    def helper(self) -> tuple[str, str, str] | None:
-        """For a tier of ours: what it holds, `model` or `aligner`, and the transcript that it is named for."""
+    def helper(self) -> Helper | None:
         found = _HELPER.match(self.name)
-        return (found[1], found[2], found[3] or DEFAULT_TIER) if found else None
+        return Helper(found[1], found[2], found[3] or DEFAULT_TIER) if found else None
+
+    def holds(self, kind: HelperKind) -> bool:
+        """Whether it is a helper tier of this kind."""
+        return bool(self.helper and self.helper.kind == kind)
+
+    def drop(self, is_unwanted: Callable[[Segment], bool]) -> None:
+        kept = [segment for segment in self.segments if not is_unwanted(segment)]
+        if len(kept) < len(self.segments):
+            self.segments, self.is_changed = kept, True
 
     @property
     def has_drafts(self) -> bool:
@@ -148,7 +166,9 @@ def tiers_to_write(tiers: Sequence[Tier], file: Path, has_gaps: bool) -> list[Ti
     return [tier for tier in tiers if tier.name in names or any(awaits_its_speaker(tier, other) for other in chosen)]
 
 
-def _choose(tiers: Sequence[Tier], codes: Mapping[str, str], file: Path, all_are_people: bool = False) -> list[Tier]:
+def _choose(
+    tiers: Sequence[Tier], codes: Mapping[str, str], file: Path, named_for_people: bool = False
+) -> list[Tier]:
     candidates = [
         tier
         for tier in tiers
@@ -164,7 +184,7 @@ def _choose(tiers: Sequence[Tier], codes: Mapping[str, str], file: Path, all_are
     by_kind = [tier for tier in independent if _TRANSCRIPT.fullmatch(tier.kind or "")]
     by_flex = [tier for tier in candidates if _is_flex_text(tier) and "fonipa" not in tier.name]
     chosen = by_flex or by_name or by_kind or independent
-    people = [tier.name if all_are_people else _named_speaker(tier) for tier in chosen]
+    people = [tier.name if named_for_people else _named_speaker(tier) for tier in chosen]
     are_different_people = all(people) and len(set(people)) == len(chosen)
     are_made_alike = len({for_speaker(tier.name, None, "") for tier in chosen}) == 1
     if (

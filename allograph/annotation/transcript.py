@@ -43,6 +43,9 @@ class Word(NamedTuple):
     units: tuple[Unit, ...] = ()
     """In the model's script. Only a model with a CTC output layer gives them."""
 
+    def shifted(self, by: float) -> "Word":
+        return _moved(self, by)._replace(units=tuple(_moved(unit, by) for unit in self.units))
+
 
 class Unplaced(NamedTuple):
     """A word of a given text that was not found in the recording."""
@@ -96,6 +99,10 @@ class Sentence(NamedTuple):
 Timed = TypeVar("Timed", Unit, Word, Segment)
 
 
+def _moved(item: Timed, by: float) -> Timed:
+    return item._replace(start=round(item.start + by, 3), end=round(item.end + by, 3))
+
+
 class Transcript(NamedTuple):
     seconds: float
     segments: Sequence[Segment]
@@ -118,13 +125,7 @@ class Transcript(NamedTuple):
         return self._replace(segments=segments)
 
     def shifted(self, by: float) -> "Transcript":
-        def moved(item: Timed) -> Timed:
-            return item._replace(start=round(item.start + by, 3), end=round(item.end + by, 3))
-
-        segments = []
-        for segment in self.segments:
-            words = [moved(word)._replace(units=tuple(map(moved, word.units))) for word in segment.words]
-            segments.append(moved(segment)._replace(words=words))
+        segments = [_moved(s, by)._replace(words=[word.shifted(by) for word in s.words]) for s in self.segments]
         return Transcript(self.seconds, segments, [(start + by, end + by) for start, end in self.passed_over])
 
 
@@ -143,6 +144,11 @@ class Span(NamedTuple):
 def shared(one: Stretch, other: Stretch) -> float:
     """The seconds that both cover. It is negative where a gap parts them."""
     return min(one.end, other.end) - max(one.start, other.start)
+
+
+def milliseconds(stretch: Stretch) -> tuple[int, int]:
+    """Its start and end as precisely as files store them."""
+    return round(stretch.start * 1000), round(stretch.end * 1000)
 
 
 Item = TypeVar("Item", bound=Stretch)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from allograph.annotation.drafts import write_alignment
+from allograph.annotation.files import TIERED
 from allograph.annotation.transcript import DOUBTFUL, Sentence, Unplaced, Word
 from allograph.audio.files import stream_audio
 from allograph.cli.recordings import (
     SUFFIXES,
-    TIERED,
     FileLoop,
     Input,
     add_common_arguments,

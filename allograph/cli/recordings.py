@@ -21,7 +21,6 @@ from allograph.models.devices.device_choice import add_device_argument
 
 SUFFIXES = {"srt": ".srt", "vtt": ".vtt", "elan": ".eaf", "textgrid": ".TextGrid"}
 """Of each --format that is written to a file."""
-TIERED = (".eaf", ".textgrid")
 
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from allograph.annotation.files import TIERED
 from allograph.annotation.style import Habits
 from allograph.annotation.tiers import UNKNOWN_SPEAKER
 from allograph.annotation.transcript import DOUBTFUL, Transcript, Word
 from allograph.audio.suffixes import AUDIO_SUFFIXES, is_audio
 from allograph.cli.recordings import (
     SUFFIXES,
-    TIERED,
     FileLoop,
     Input,
     add_common_arguments,
@@ -24,7 +24,7 @@ from allograph.cli.recordings import (
 from allograph.core.console import counted, say, warn
 from allograph.core.errors import UserError
 from allograph.corpus.files import files_ending
-from allograph.inference.drafting import Drafter
+from allograph.inference.drafting import Drafter, load_transcriber
 from allograph.inference.speakers import Voices
 from allograph.models.config import read_config
 from allograph.text.scripts import inverse
@@ -113,13 +113,8 @@ class _Job:
     def _open(self) -> "Transcriber":
         corpus, lang = self.arguments.speakers, self.arguments.lang or read_config(self.arguments.model).lang
         voices = Voices.in_corpus(corpus, lang) if corpus else None
-        # These load torch, which takes seconds.
-        from allograph.inference.transcriber import Transcriber
-        from allograph.models.devices.hardware import best_device
-        from allograph.models.saved import open_model
-
-        saved = open_model(self.arguments.model, best_device())
-        return Transcriber(saved, self.arguments.cut or ("speech" if self.fills else None), voices=voices)
+        segmentation = self.arguments.cut or ("speech" if self.fills else None)
+        return load_transcriber(self.arguments.model, segmentation=segmentation, voices=voices)
 
     def print(self, item: Input) -> None:
         transcript = self.drafter.transcript(item.path).rewritten(self.rewrite)

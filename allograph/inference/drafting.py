@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from allograph.annotation.drafts import (
     Heard,
     Plan,
     Redo,
-    Wish,
+    Task,
     not_found,
     outside,
     place,
@@ -38,6 +38,7 @@ from allograph.annotation.transcript import (
     State,
     Timeline,
     Transcript,
+    Unplaced,
     Word,
 )
 from allograph.audio.files import SAMPLE_RATE, stream_audio
@@ -61,6 +62,15 @@ def model_name(folder: Path) -> str:
     return digest([file_digest(path) for path in sorted(folder.glob("*.json")) if path.name != "lm.json"])[:12]
 
 
+def load_transcriber(model: Path, **options: Any) -> "Transcriber":
+    """Takes a Transcriber's options. Its modules are imported only now, since torch takes seconds to load."""
+    from allograph.inference.transcriber import Transcriber
+    from allograph.models.devices.hardware import best_device
+    from allograph.models.saved import open_model
+
+    return Transcriber(open_model(model, best_device()), **options)
+
+
 @dataclass
 class Drafter:
     """Drafts with one model, which is opened only once there is something to transcribe."""
@@ -79,14 +89,7 @@ class Drafter:
 
     @cached_property
     def transcriber(self) -> "Transcriber":
-        if self.open_transcriber:
-            return self.open_transcriber()
-        # These load torch, which takes seconds.
-        from allograph.inference.transcriber import Transcriber
-        from allograph.models.devices.hardware import best_device
-        from allograph.models.saved import open_model
-
-        return Transcriber(open_model(self.model, best_device()))
+        return self.open_transcriber() if self.open_transcriber else load_transcriber(self.model)
 
     def draft(
         self,
@@ -109,7 +112,7 @@ class Drafter:
 
         if known is None or known.version != files.version_of(target):
             known = files.read(target, self.tiers) if target.exists() else None
-        return self._write(known or new(), Wish(self.name, redo, True, extends, audio), new, known=known)
+        return self._write(known or new(), Task(self.name, redo, True, extends, audio), new, known=known)
 
     def fill(self, source: Path, target: Path, redo: Redo = "none") -> Drafted:
         """Fill the empty annotations of a person's file, in `target`. Nothing is written if none has speech."""
@@ -123,7 +126,7 @@ class Drafter:
             refuse_others(document)
             if _persons_work(document) <= _persons_work(fresh := new()) and not _has_deletions(document):
                 document, replaces = fresh, document.version
-        return self._write(document, Wish(self.name, redo, original=source), new, replaces)
+        return self._write(document, Task(self.name, redo, original=source), new, replaces)
 
     def transcript(self, audio: Path) -> Transcript:
         """A recording's transcript, for printing. Where speakers are asked for, each channel of its own is one."""
@@ -138,18 +141,18 @@ class Drafter:
     def _write(
         self,
         document: Document,
-        wish: Wish,
+        task: Task,
         new: Callable[[float | None], Document],
         replaces: str | None = None,
         known: Document | None = None,
     ) -> Drafted:
-        plan = Plan(document, wish)
+        plan = Plan(document, task)
         if not plan.in_place and not plan.covers:
             return Drafted(plan.kept, 0, 0, document)
         heard = self._listen(plan)
         has_news = any(segment.text for segment in (*heard.cut, *heard.filled.values()))
         # A person's own file is left alone unless it gains something.
-        if not has_news and not (wish.is_whole and (document.is_drafted or not document.path.exists())):
+        if not has_news and not (task.is_whole and (document.is_drafted or not document.path.exists())):
             return Drafted(plan.kept, 0, 0, document, contested=heard.contested)
         results = []
 
@@ -157,14 +160,14 @@ class Drafter:
             provenance = current.provenance
             provenance.lang, provenance.keep, provenance.letters = self._spelling
             style = partial(self.habits.punctuator, bare=provenance.bare)
-            results.append(write_drafts(Plan(current, wish), plan, heard, style, self.with_units))
+            results.append(write_drafts(Plan(current, task), plan, heard, style, self.with_units))
 
         saved = files.change(document.path, edit, self.tiers, known, lambda: new(heard.seconds), replaces)
         return results[-1]._replace(document=saved)
 
     def _listen(self, plan: Plan) -> Heard:
         document, heard = plan.document, Heard()
-        sources = microphones(document, plan.wish.audio, plan.wish.original)
+        sources = microphones(document, plan.task.audio, plan.task.original)
         for tier in document.transcripts():
             if own := [segment for segment in plan.in_place if segment.tier == tier.name]:
                 self._listen_in_place(plan, tier, own, sources[tier.name], heard)
@@ -194,14 +197,12 @@ class Drafter:
     def _listen_in_place(
         self, plan: Plan, tier: Tier, segments: Sequence[Segment], source: Microphone, heard: Heard
     ) -> None:
-        spans = [(max(0.0, s.start + source.origin), max(0.0, s.end + source.origin)) for s in segments]
-        clips, again = itertools.tee(excerpts(stream_audio(source.path, source.channel), spans))
-        transcripts = self.transcriber.streams(
-            ([clip] for clip in clips), self.lang, f"Filling {plan.document.path.name}"
-        )
+        clips, to_transcribe = itertools.tee(_clips(source, segments))
+        what = f"Filling {plan.document.path.name}"
+        transcripts = self.transcriber.streams(([clip] for _, clip in to_transcribe), self.lang, what)
         rivals = [other for other in plan.document.transcripts() if other is not tier]
-        for segment, (start, _), transcript, clip in zip(segments, spans, transcripts, again, strict=True):
-            transcript = transcript.rewritten(self._to_native).shifted(start - source.origin)
+        for segment, (start, clip), transcript in zip(segments, clips, transcripts, strict=True):
+            transcript = transcript.rewritten(self._to_native).shifted(start)
             if plan.document.has_gaps and not segment.text.strip():
                 # In Praat a pause is an empty interval too, and a model may make a word of a breath.
                 is_sure = any(word.confidence >= DOUBTFUL and len(word.word) > 1 for word in transcript.words)
@@ -263,38 +264,37 @@ def realign(
     document, found = files.read(path, tiers), {}
     sources = microphones(document)
     for tier in document.transcripts():
-        source = sources[tier.name]
-        own = [
-            s
-            for s in tier.segments
-            if s.state in (State.CHECKED, State.ALIGNED) and s.text.split() != [w.word for w in s.words]
-        ]
-        spans = [(max(0.0, s.start + source.origin), max(0.0, s.end + source.origin)) for s in own]
-        clips = excerpts(stream_audio(source.path, source.channel), spans)
-        for segment, (start, _), clip in zip(own, spans, clips, strict=True):
+        written = (segment for segment in tier.segments if segment.state in (State.CHECKED, State.ALIGNED))
+        untimed = [segment for segment in written if segment.text.split() != [word.word for word in segment.words]]
+        for segment, (start, clip) in zip(untimed, _clips(sources[tier.name], untimed), strict=True):
             words = [word for part in align(clip, segment.text) for word in part.words] if len(clip) else []
-            timed = Transcript(0, [Segment.of(0, 0, [word for word in words if isinstance(word, Word)])])
-            moved = iter(timed.shifted(start - source.origin).words)
-            words = [next(moved) if isinstance(word, Word) else word for word in words]
-            found[place(segment), segment.text] = Sentence(
-                segment.start, segment.end, segment.text, timed.segments[0].confidence, words
-            )
+            words = [word.shifted(start) if isinstance(word, Word) else word for word in words]
+            confidence = segment.with_words(_timed(words)).confidence
+            found[place(segment), segment.text] = Sentence(segment.start, segment.end, segment.text, confidence, words)
 
     def edit(current: Document) -> None:
         old = [segment for segment in current.segments if (place(segment), segment.text) in found]
-        words = [found[place(segment), segment.text].words for segment in old]
-        new = [
-            s._replace(words=[w for w in own if isinstance(w, Word)], realigned=True)
-            for s, own in zip(old, words, strict=True)
-        ]
+        pairs = [(segment, found[place(segment), segment.text].words) for segment in old]
+        new = [segment._replace(words=_timed(words), realigned=True) for segment, words in pairs]
         current.replace(old, new, with_units)
         for tier in current.transcripts():
-            own = (each for segment, each in zip(old, words, strict=True) if segment.tier == tier.name)
-            current.put_doubts(tier, [doubt for each in own for doubt in not_found(each)])
+            own = (words for segment, words in pairs if segment.tier == tier.name)
+            current.put_doubts(tier, [doubt for words in own for doubt in not_found(words)])
 
     if found:
         files.change(path, edit, tiers)
     return sorted(found.values(), key=lambda sentence: sentence.start or 0)
+
+
+def _timed(words: Iterable[Word | Unplaced]) -> list[Word]:
+    return [word for word in words if isinstance(word, Word)]
+
+
+def _clips(source: Microphone, segments: Sequence[Segment]) -> Iterator[tuple[float, np.ndarray]]:
+    """Each segment's samples, with the time at which they start on the annotations' clock."""
+    spans = [(max(0.0, s.start + source.origin), max(0.0, s.end + source.origin)) for s in segments]
+    starts = (start - source.origin for start, _ in spans)
+    return zip(starts, excerpts(stream_audio(source.path, source.channel), spans), strict=True)
 
 
 def _persons_work(document: Document) -> set[object]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from allograph.core.cache import Memo, code_digest
 from allograph.core.roles import Role
 from allograph.corpus.clips import Clip
-from allograph.inference.drafting import model_name
+from allograph.inference.drafting import load_transcriber, model_name
 from allograph.models.trained_on import TrainedOn
 from allograph.scoring.intervals import paired_difference, resampling_groups
 from allograph.scoring.rates import count_errors, edits_of_each
@@ -31,15 +31,12 @@ class Scored:
 
     @classmethod
     def of(cls, model: Path, clips: Sequence[Clip]) -> "Scored":
-        # These load torch, which takes seconds.
+        # This loads torch, which takes seconds.
         from allograph.inference.engine import over_clips
-        from allograph.inference.transcriber import Transcriber
-        from allograph.models.devices.hardware import best_device
-        from allograph.models.saved import open_model
 
         name, trained_on = model_name(model), TrainedOn.load(model)
         unheard = [clip for clip in clips if clip.author == "person" and not trained_on.covers(clip)]
-        transcriber = cache(lambda: Transcriber(open_model(model, best_device()), cache=True))
+        transcriber = cache(lambda: load_transcriber(model, cache=True))
         memo = Memo("transcripts", name, code_digest("allograph.inference.transcriber"))
         texts = over_clips(lambda some: [t.text for t in transcriber().clips(some)], unheard, "Scoring", memo=memo)
         return cls(name, dict(zip(unheard, texts, strict=True)))

@@ -32,7 +32,6 @@ from allograph.rounds.history import Stretch
 HELD_OUT = {"valid": (0.10, 600), "test": (0.15, 1200)}
 SECONDS_TO_CORRECT = 180
 _NO_LOSS = (UNCORRECTED, "no text", "duplicate")
-_TIERED = (".eaf", ".textgrid")
 
 
 @dataclass
@@ -83,7 +82,7 @@ class Folder:
                 documents.append(files.read(path, tiers, finder=finder))
             except UserError as error:
                 folder.failed[path] = str(error)
-        folder.documents = [document for document in documents if document.path.suffix.lower() in _TIERED]
+        folder.documents = [document for document in documents if document.path.suffix.lower() in files.TIERED]
         if unknown := [name for name in tiers if documents and not any(d.named_tiers([name]) for d in documents)]:
             folder.warnings.append(f'No file has the tier "{unknown[0]}". Name the right ones with --tier.')
         chosen = folder_tiers(documents, tiers)
@@ -114,7 +113,7 @@ class Folder:
 
     def _find_targets(self) -> None:
         """A recording whose text lies in a manifest, subtitles or a text file is not drafted."""
-        covered = [line.audio for line in self.lines if not line.row.file.lower().endswith(_TIERED)]
+        covered = [line.audio for line in self.lines if not line.row.file.lower().endswith(files.TIERED)]
         covered += [*self.failed, *(document.path for document in self.documents)]
         targets: dict[Path, Target] = {}
         # Of two files for one recording, the ELAN file is drafted in, and of two such the one that has drafts.

@@ -19,7 +19,8 @@ from allograph.core.stages import STAGES, Paths
 from allograph.core.storage import digest, parse_yaml, write_bytes, write_jsonl
 from allograph.corpus.clips import open_clips
 from allograph.corpus.layouts.media import microphones
-from allograph.inference.drafting import Drafter
+from allograph.inference.drafting import Drafter, load_transcriber
+from allograph.inference.speakers import Voices
 from allograph.models.folder import copy_model
 from allograph.models.log import read_training
 from allograph.project.repository import commit_run
@@ -210,12 +211,6 @@ def _draft(history: History, folder: Folder, outcome: Outcome, progress: Progres
 
 def _transcriber(model: Path, folder: Folder) -> "Transcriber":
     """It names the speakers, where a person has named more than one."""
-    # These load torch, which takes seconds.
-    from allograph.inference.speakers import Voices
-    from allograph.inference.transcriber import Transcriber
-    from allograph.models.devices.hardware import best_device
-    from allograph.models.saved import open_model
-
     named = []
     for document in (document for document in folder.documents if document.path not in folder.failed):
         with suppress(UserError):
@@ -230,4 +225,4 @@ def _transcriber(model: Path, folder: Folder) -> "Transcriber":
             voices = Voices.in_spans(named)
         except UserError as error:
             warn(f"The drafts name no speakers. {error}")
-    return Transcriber(open_model(model, best_device()), voices=voices)
+    return load_transcriber(model, voices=voices)

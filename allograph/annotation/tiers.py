@@ -166,9 +166,7 @@ def tiers_to_write(tiers: Sequence[Tier], file: Path, has_gaps: bool) -> list[Ti
     return [tier for tier in tiers if tier.name in names or any(awaits_its_speaker(tier, other) for other in chosen)]
 
 
-def _choose(
-    tiers: Sequence[Tier], codes: Mapping[str, str], file: Path, named_for_people: bool = False
-) -> list[Tier]:
+def _choose(tiers: Sequence[Tier], codes: Mapping[str, str], file: Path, named_for_people: bool = False) -> list[Tier]:
     candidates = [
         tier
         for tier in tiers

@@ -45,9 +45,13 @@ class Scored:
         return count_errors([clip.reference for clip in clips], [self.texts[clip] for clip in clips], metric).rate
 
     @property
-    def wer(self) -> float | None:
+    def tested(self) -> list[Clip]:
         """Valid is left out, since the model was chosen on it."""
-        return self.rate([clip for clip in self.texts if clip.role != Role.VALID])
+        return [clip for clip in self.texts if clip.role != Role.VALID]
+
+    @property
+    def wer(self) -> float | None:
+        return self.rate(self.tested)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Change:
 
     @classmethod
     def of(cls, old: Scored, new: Scored) -> "Change | None":
-        clips = [clip for clip in new.texts if clip in old.texts and clip.role != Role.VALID]
+        clips = [clip for clip in new.tested if clip in old.texts]
         before, after = old.rate(clips), new.rate(clips)
         if before is None or after is None:
             return None

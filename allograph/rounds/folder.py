@@ -179,9 +179,10 @@ class Folder:
             line.is_new = nearest.text != own.text if nearest else own not in anywhere
             if line.split:
                 seconds[line.split] += line.seconds
+        usual = 60 * self.minutes / max(len(self.lines), 1)
         for line in self.lines:
             if not line.split:
-                line.split = _split_for(line, seconds)
+                line.split = _split_for(line, seconds, usual)
                 seconds[line.split] += line.seconds
 
 
@@ -200,15 +201,16 @@ def _without_format(path: Path) -> Path:
     return path.resolve().with_suffix("")
 
 
-def _split_for(line: Line, seconds: defaultdict[str, float]) -> str:
+def _split_for(line: Line, seconds: defaultdict[str, float], usual: float) -> str:
+    """Every line counts as `usual` seconds long here, or the short ones would be those that are held out."""
     if line.row.author != "person":
         return "train"
     if (own := split_named(line.row.split or "")) and Role.of(own).held_out:
         return own.partition("_")[0]
-    total = sum(seconds.values()) + line.seconds
+    total = sum(seconds.values()) + usual
     lacking = {split: min(share * total, most) - seconds[split] for split, (share, most) in HELD_OUT.items()}
     neediest = max(lacking, key=lacking.__getitem__)
-    return neediest if lacking[neediest] >= line.seconds / 2 else "train"
+    return neediest if lacking[neediest] >= usual / 2 else "train"
 
 
 def _rows(root: Path, lang: str, tiers: dict[Path, list[str]]) -> list[Row]:

@@ -46,6 +46,7 @@ _SETTINGS = {"evaluate.untrained": False, "data.max_unreadable": 1.0}
 class Outcome:
     learnt: Round | None = None
     new_lines: int = 0
+    tested_lines: int = 0
     change: Change | None = None
     """From the model that drafted until now to the new one."""
     earlier_change: tuple[Round, Round, Change] | None = None
@@ -144,7 +145,7 @@ def _learn(
     scored = {each.number: Scored.of(repository / each.model, clips) for each in [*rivals, this]}
     for each in [*rivals, this]:
         each.wer = scored[each.number].wer
-    history.best = this.number
+    history.best, outcome.tested_lines = this.number, len(scored[this.number].tested)
     if current and current.number in scored:
         old, new = scored[current.number], scored[this.number]
         drafters = {(line.row.start, line.row.text): line.row.drafted_by for line in folder.lines}

@@ -17,10 +17,11 @@ from allograph.annotation.transcript import Segment, State, Transcript, Word
 from allograph.cli import main
 from allograph.core.storage import parse_yaml, read_jsonl, write_jsonl
 from allograph.corpus.clips import Clip
+from allograph.corpus.rows import Row
 from allograph.project.git import git
 from allograph.rounds import pipeline, update
 from allograph.rounds.evidence import Change, Scored, is_worse
-from allograph.rounds.folder import Folder
+from allograph.rounds.folder import Folder, Line
 from allograph.rounds.history import History
 from tests import tiny
 from tests.corpus.annotated import save
@@ -199,6 +200,14 @@ def test_a_recording_with_a_text_file_or_behind_a_link_is_not_drafted(tmp_path):
 def read(root, *tiers):
     folder = Folder.read(root, "qu", tiers)
     return folder, sorted(line.row.text for line in folder.lines)
+
+
+def test_the_lines_that_are_held_out_are_no_shorter_than_the_rest(tmp_path):
+    rng = random.Random(0)
+    lines = [Line(tmp_path, Row("a", n, None, "a", str(n)), rng.choice([1, 1, 2, 12])) for n in range(1000)]
+    Folder(tmp_path, lines=lines).divide([])
+    held_out = [line.seconds for line in lines if line.split != "train"]
+    assert np.mean(held_out) == pytest.approx(np.mean([line.seconds for line in lines]), rel=0.15)
 
 
 def test_overlapping_lines_and_those_missing_from_a_round_keep_their_splits(tmp_path):

@@ -44,7 +44,7 @@ def save_recording(audio: Path) -> None:
         segments.append(Segment.of(starts[0], round(starts[-1] + 0.5, 3), words)._replace(drafted_by="a model"))
 
     def draft(document: Document) -> None:
-        document.provenance.note([], document.replace([], segments), are_cut=True)
+        document.provenance.record_drafts([], document.replace([], segments), are_cut=True)
         doubts = [Segment(w.start, w.end, w.word) for segment in segments for w in segment.words if w.confidence < 0.05]
         document.put_doubts(document.transcripts()[0], doubts)
 

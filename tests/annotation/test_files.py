@@ -214,7 +214,7 @@ def test_new_text_alone_is_saved_without_parsing_and_reads_back_the_same(tmp_pat
         drafts = [
             Segment.of(n, n + 1, [Word(word, n, n + 0.5, 0.2)]) for n, word in enumerate(["bote", "fis", "kimsa"])
         ]
-        document.provenance.note([], document.replace([], drafts), are_cut=True)
+        document.provenance.record_drafts([], document.replace([], drafts), are_cut=True)
         document.put_doubts(document.transcripts()[0], [Segment(1, 1.5, "fis"), Segment(2, 2.5, "kimsa")])
 
     path = tmp_path / "story.eaf"

@@ -45,7 +45,7 @@ def draft(audio, texts=DRAFTS, doubts=("ninki", "kimsa")):
         old = [segment for segment in document.segments if segment.state == State.DRAFT]
         taken = {segment.start for segment in document.segments if segment.state != State.DRAFT}
         new = [drafted(text, 1 + 3 * n, 3.4 + 3 * n) for n, text in enumerate(texts) if 1 + 3 * n not in taken]
-        document.provenance.note(old, document.replace(old, new), are_cut=True)
+        document.provenance.record_drafts(old, document.replace(old, new), are_cut=True)
         marked = [Segment(w.start, w.end, w.word) for segment in new for w in segment.words if w.word in doubts]
         document.put_doubts(document.transcripts()[0], marked)
 

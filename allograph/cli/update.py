@@ -170,7 +170,8 @@ def _evidence(history: History, outcome: Outcome) -> Iterator[str]:
     if outcome.change:
         yield f"Words wrong went {went(outcome.change)}."
     elif learnt.wer is not None:
-        yield f"It gets {learnt.wer:.0%} of words wrong in {counted(outcome.tested_lines, 'line')} that it has not heard."
+        lines = counted(outcome.tested_lines, "line")
+        yield f"It gets {learnt.wer:.0%} of words wrong in {lines} that it has not heard."
     if history.best != learnt.number:
         yield f"It did worse than the model of round {history.best} on the lines kept for choosing, so that one stays."
     if outcome.earlier_change:

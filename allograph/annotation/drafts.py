@@ -172,7 +172,8 @@ def write_alignment(
         kept = [segment for segment in present if place(segment) not in places]
         # A recorded draft that is no longer in the file was deleted on purpose.
         recorded = [entry for entry in document.provenance.entries if entry.is_current and place(entry) not in places]
-        closed = Timeline([*(Span(*each[:2]) for each in (*kept, *recorded)), *document.provenance.settled])
+        spans = [Span(*each[:2]) for each in kept] + [Span(*each[:2]) for each in recorded]
+        closed = Timeline([*spans, *document.provenance.settled])
         placed = (_aligned(sentence) for sentence in sentences if sentence.start is not None and sentence.end)
         new = [part for segment in placed for part in _clear_of(segment, closed)]
         written = _put(document, old, new, True, with_units)

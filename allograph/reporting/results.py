@@ -105,6 +105,9 @@ class Results:
 def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """The few values of reports/metrics.json that DVC shows: what the test set is, then the scores that matter most."""
     splits = [name for name, scores in metrics.items() if isinstance(scores, Mapping) and "clips" in scores]
+    shown = {key: metrics[key] for key in ("lang", "script", "synthetic")}
+    if not splits:
+        return shown
     main, *others = sorted(splits, key=lambda name: (name != "test", Role.of(name) != Role.TEST, name))
     rates = [f"{rate}{kind}" for kind in ("_final", "", "_untrained") for rate in ("cer", "wer")]
     wanted = [[(main, key) for key in ("fingerprint", "clips", *rates)]]
@@ -113,7 +116,6 @@ def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
     wanted += [[(split, "fingerprint"), (split, "cer_final")] for split in others if split != "valid"]
     wanted += [[(main, name)] for name in plugin_metrics(metrics[main])]
     wanted += [[("valid", "wer_final")]] if "valid" in others else []
-    shown = {key: metrics[key] for key in ("lang", "script", "synthetic")}
     room = MOST_HEADLINE_VALUES - len(shown)
     for group in wanted:
         present = [(split, key) for split, key in group if key in metrics[split]]

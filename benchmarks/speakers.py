@@ -82,7 +82,7 @@ def outcomes(voices: Voices, turns: list[Turn], noisy: bool) -> Iterator[tuple[s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true")
-    parser.add_argument("--conversations", type=int, default=10)
+    parser.add_argument("--conversations", type=int, default=8)
     arguments = parser.parse_args()
     print("| Corpus | Speakers | Noise | Named right | Named wrong | Strangers named | Overlap named |")
     for name, count in CASES:

@@ -14,9 +14,11 @@ from allograph.decoding.output import Decoder
 from allograph.inference.engine import Engine, over_clips
 from allograph.models.config import DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import published_settings, published_spelling
+from allograph.models.devices.hardware import DTYPES, has_bf16
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.interface import SpeechModel
+from allograph.models.kernels import pack_weights, round_linear_weights
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.saved import open_published
 from allograph.models.whisper.decoder import BEAMS
@@ -52,6 +54,23 @@ class Baseline:
         model.use_padding(self.settings.padding)
         return model
 
+    @cached_property
+    def _precision(self) -> str:
+        """That of the trained model, if it is bf16. Stock padding and beams make Whisper the slow part of a run."""
+        is_fast = self.config.settings.get("precision") == "bf16" and has_bf16(self.processes.inference_device)
+        return "bf16" if is_fast and self.pretrained.read_config().get("decoder_layers") else "fp32"
+
+    @cached_property
+    def _transcribing(self) -> SpeechModel:
+        if self._precision == "fp32":
+            return self.model
+        # Another copy, since `model` may be saved.
+        model = replace(self).model
+        model.precision = self._precision
+        round_linear_weights(model, DTYPES[self._precision])
+        pack_weights(model, model.device)
+        return model
+
     def choice(self, lang: str) -> DecoderChoice:
         return published_choice("untrained", [clip.native for clip in self.training if clip.lang == lang])
 
@@ -71,10 +90,11 @@ class Baseline:
 
         def work(group: list[Clip]) -> list[str]:
             nonlocal decoder
-            decoder = decoder or self.model.robust_decoder(settings, choice.forbidden)
-            return [one.text for one in Engine(self.model, self.config.normalize_audio).decode(decoder, group)]
+            decoder = decoder or self._transcribing.robust_decoder(settings, choice.forbidden)
+            engine = Engine(self._transcribing, self.config.normalize_audio)
+            return [one.text for one in engine.decode(decoder, group)]
 
-        how = settings.model_dump(), choice.forbidden, self.config.lang, self.config.normalize_audio
+        how = settings.model_dump(), choice.forbidden, self.config.lang, self.config.normalize_audio, self._precision
         memo = Memo("transcripts", self.pretrained.key, how, code_digest(__name__))
         return over_clips(work, clips, "Transcribing with the untrained model", self.processes, memo)
 

@@ -41,8 +41,8 @@ _SHRINKAGE, _FEW_FRAMES = 0.3, 200
 # The rest are log-likelihoods. A frame counts this much against a voice at most, since it may be a cough or a door.
 _WORST_FRAME = 8.0
 _CHANGE_IN_PAUSE, _CHANGE_IN_SPEECH = 30.0, 120.0
-_PAUSE_FRAMES = 8
-_STRANGER_COST, _OVERLAP_COST = 3.0, 1.7
+_PAUSE_FRAMES, _CLEAR_PAUSE_FRAMES, _JUDGED_FRAMES = 8, 12, 50
+_STRANGER_COST, _OVERLAP_COST = 3.0, 1.2
 # A logistic regression of whether a turn is a known voice's. It weighs the voice's lead over the background and over
 # the next voice, the turn's distance from the voice, the usual distance of that voice's own clips and of any voice's,
 # and the log of the turn's length, since a short turn strays further.
@@ -158,7 +158,7 @@ class Voices:
         states = _best_states(np.maximum(scores - scores.max(1, keepdims=True), -_WORST_FRAME), costs)
 
         turns: list[Turn] = []
-        for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(states)) + 1).tolist(), len(states)]):
+        for first, end in itertools.pairwise(_edges(states, np.diff(places, prepend=0))):
             voice = models.identify(features[first:end], scores[first:end])
             name = None if voice is None else self.names[voice]
             stop = int(places[end - 1] + places[end]) * _HOP // 2 if end < len(places) else len(samples)
@@ -331,6 +331,17 @@ def _mixed(one: _Frames, other: _Frames) -> _Frames:
     # The weaker voice makes the stronger less periodic.
     pitch[:, 1:] *= (np.maximum(first, second) / (first + second)) ** 0.67
     return _Frames(one.power + other.power, pitch)
+
+
+def _edges(states: np.ndarray, steps: np.ndarray) -> list[int]:
+    """Where the state changes, and the clear pauses between, since a stranger shares a state with the nearest voice."""
+    edges = [0]
+    for end in [*(np.flatnonzero(np.diff(states)) + 1).tolist(), len(states)]:
+        for pause in (edges[-1] + np.flatnonzero(steps[edges[-1] : end] > _CLEAR_PAUSE_FRAMES)).tolist():
+            if min(pause - edges[-1], end - pause) >= _JUDGED_FRAMES:
+                edges.append(pause)
+        edges.append(end)
+    return edges
 
 
 def _best_states(scores: np.ndarray, change_costs: np.ndarray) -> np.ndarray:

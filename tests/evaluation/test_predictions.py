@@ -56,13 +56,13 @@ def test_a_ctc_model_decodes_each_clip_once_for_both_scores(stored, monkeypatch)
     assert [row["hypothesis_final"] for row in rows] == [row["hypothesis"] for row in rows]
 
 
-def test_whisper_encodes_and_decodes_each_clip_once_for_both_scores(stored, monkeypatch):
+def test_whisper_encodes_each_clip_once_for_its_greedy_and_its_beam_search(stored, monkeypatch):
     stored.set(train={"epochs": 0}).run("train")
     counts = Counter()
     count_clips(monkeypatch, counts, TunedWhisper, "outputs")
     count_clips(monkeypatch, counts, AttentionDecoder, "__call__")
     clips = len(stored.run("evaluate").predictions())
-    assert counts == {"TunedWhisper": clips, "AttentionDecoder": clips}
+    assert counts == {"TunedWhisper": clips, "AttentionDecoder": 2 * clips}
 
 
 def test_the_baseline_is_the_published_model_at_its_best_even_where_a_probe_uses_its_decoder(stored, monkeypatch):

@@ -163,7 +163,9 @@ def summary(history: History, outcome: Outcome) -> Iterator[str]:
 def _evidence(history: History, outcome: Outcome) -> Iterator[str]:
     def went(change: Change) -> str:
         doubt = "" if change.is_clear else ", which is too little speech to rule out chance"
-        return f"from {change.before:.0%} to {change.after:.0%} on {change.minutes:.1f} unheard minutes{doubt}"
+        speech = f"{change.minutes:.1f} unheard minutes"
+        letters = f"letters from {change.cer_before:.1%} to {change.cer_after:.1%}"
+        return f"from {change.before:.0%} to {change.after:.0%} ({letters}) on {speech}{doubt}"
 
     learnt = outcome.learnt
     assert learnt

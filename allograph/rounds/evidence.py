@@ -63,6 +63,9 @@ class Change:
     minutes: float
     is_clear: bool
     """The 95% interval of the difference leaves out zero."""
+    cer_before: float
+    cer_after: float
+    """On a minute of speech, characters show a change long before words do."""
 
     @classmethod
     def of(cls, old: Scored, new: Scored) -> "Change | None":
@@ -75,7 +78,8 @@ class Change:
         was, now = ([clip.errors for clip in each] for each in edits)
         groups = resampling_groups([None] * len(clips))
         verdict = paired_difference(was, now, [clip.length for clip in edits[0]], groups).verdict
-        return cls(before, after, sum(clip.seconds for clip in clips) / 60, verdict in ("better", "worse"))
+        characters = (each.rate(clips, "cer") or 0.0 for each in (old, new))
+        return cls(before, after, sum(clip.seconds for clip in clips) / 60, verdict in ("better", "worse"), *characters)
 
 
 def is_worse(new: Scored, old: Scored, drafter_of: Callable[[Clip], str | None]) -> bool:

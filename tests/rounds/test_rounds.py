@@ -351,6 +351,6 @@ def test_texts_corrected_from_the_old_models_drafts_do_not_decide_against_the_ne
 
 def test_a_gain_is_measured_only_on_clips_that_neither_model_trained_on_or_was_chosen_on():
     old, new = scored("old", "test", ["x efgh"] * 20 + ["x"] * 9), scored("new", "test", ["abcd efgh"] * 20)
-    assert Change.of(old, new) == Change(0.5, 0.0, 1.0, True)
+    assert Change.of(old, new) == Change(0.5, 0.0, 1.0, True, 4 / 9, 0.0)
     assert not Change.of(old, scored("new", "test", ["abcd efgh"] * 2)).is_clear
     assert Change.of(scored("old", "valid", ["x"]), scored("new", "valid", ["x"])) is None

@@ -18,6 +18,7 @@ from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.saved import SavedModel, open_model, open_published, save_model
+from allograph.models.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.params import Params
 from allograph.settings.train import TrainSettings
@@ -45,7 +46,9 @@ def save_published(params: Params, folder: Path) -> bool:
         lang, "native", "none", pretrained.name, langs=(lang,), text=params.text, segmentation="speech"
     )
     config = replace(config, decoder=None if model.alphabet else published_choice("attention", []))
-    save_model(SavedModel(config, model, final_decoder(model, config, None)), folder)
+    save_model(
+        SavedModel(config, model, final_decoder(model, config, None), TrainedOn.load(pretrained.weights)), folder
+    )
     return True
 
 

@@ -12,9 +12,11 @@ from allograph.corpus.gather import Corpus
 from allograph.evaluation.rows import prediction_for, scored_words
 from allograph.evaluation.transcripts import match_transcripts
 from allograph.models.config import CONFIG, ModelConfig, read_config
+from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.trained_on import TrainedOn
 from allograph.scoring.clips import Prediction, add_edits
 from allograph.settings.text import TextSettings
+from allograph.settings.train import TrainSettings
 from allograph.text.scripts import check_script, inverse
 from allograph.text.signs import signs_by_language
 from allograph.text.spelling import UNCONVERTED, Spelling, script_for
@@ -47,7 +49,8 @@ class System:
 
     def trained_on(self, clips: Sequence[Clip]) -> set[str]:
         """The ids of those clips that it or an ancestor learnt from, as far as it keeps a record."""
-        record = TrainedOn.load(Path(self.name).expanduser()) if self.config else TrainedOn()
+        path = Path(self.name).expanduser()
+        record = TrainedOn.load(path if path.exists() else find_pretrained(self.name, TrainSettings()).weights)
         return {clip.id for clip in clips if record.covers(clip)}
 
 

@@ -67,7 +67,7 @@ class TrainedOn:
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedOn":
-        """Empty for a published model, and for a model of format 1, which kept no record."""
+        """Empty for a model that allograph did not train, and for one of format 1, which kept no record."""
         if not (folder / TRAINED_ON).is_file():
             return cls()
         stored = read_json(folder / TRAINED_ON, version=2)

@@ -94,7 +94,7 @@ def starting_point(
     config = _configure(params, pretrained, recipe, vocabulary)
     if earlier:
         config = _inherit(config, earlier, folder, continuing=bool(settings.start_from))
-    return Start(model, recipe, pretrained, config, TrainedOn.load(folder))
+    return Start(model, recipe, pretrained, config, TrainedOn.load(folder if earlier else pretrained.weights))
 
 
 def build_model(

@@ -13,16 +13,20 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from allograph.core.errors import UserError
+from allograph.corpus.clips import read_clips
+from allograph.evaluation.systems import System
 from allograph.models.config import Spelling, read_config
 from allograph.models.pretrained import coverage, loading
 from allograph.models.pretrained.finding import adapter_for, find_pretrained
 from allograph.models.saved import open_published
+from allograph.models.trained_on import TRAINED_ON, TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
 from tests import tiny
-from tests.workspace import PREPARE, Workspace, finished
+from tests.workspace import PREPARE
 
 COMMIT = "a1" * 20
+RESOLVE = "/{repo_id}/resolve/{revision}/{filename}"
 CPU = torch.device("cpu")
 CZECH = {"<pad>": 0, "<s>": 1, "</s>": 2, "<unk>": 3, "|": 4, **{letter: 5 + id for id, letter in enumerate("abcdeř")}}
 
@@ -60,7 +64,7 @@ def mms(copy):
 
 
 @pytest.fixture
-def hub(mms, tmp_path):
+def hub(mms, tmp_path, monkeypatch):
     """Serves `lab/xlsr`, gated and with pickled weights only, as XLSR-53 is published, and with adapters."""
     folder = pickled(mms)
     (folder / "README.md").write_text("---\nlicense: apache-2.0\n---\n")
@@ -101,48 +105,48 @@ def hub(mms, tmp_path):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        "HF_HOME": str(tmp_path / "home"),
-        "HF_TOKEN": "good",
-    }
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url := f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url + RESOLVE)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "home"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setenv("HF_TOKEN", "good")
+    yield files
     server.shutdown()
 
 
-FIND = """
-import os, sys
-from allograph.core.errors import plain_errors
-from allograph.models.pretrained.finding import find_pretrained
-from allograph.settings.train import TrainSettings
-with plain_errors():
-    found = find_pretrained(sys.argv[1], TrainSettings(), lang="cs")
-    print(found.name, found.revision, found.licence(), found.adapter.name, sorted(os.listdir(found.weights)))
-"""
-
-
-@pytest.mark.slow
-def test_a_branch_resolves_to_a_commit_that_then_works_offline_with_one_adapter(hub, tmp_path):
-    run = Workspace(tmp_path)
-    for model, offline in ("lab/xlsr@v1", "0"), (f"lab/xlsr@{COMMIT}", "1"):
-        output = finished(run.start("-c", FIND, model, **hub, HF_HUB_OFFLINE=offline))
-        assert f"lab/xlsr {COMMIT} apache-2.0 adapter.ces.safetensors" in output
-        assert "adapter.deu" not in output
+def test_a_branch_resolves_to_a_commit_that_then_works_offline_with_one_adapter(hub, monkeypatch):
+    for model, offline in ("lab/xlsr@v1", False), (f"lab/xlsr@{COMMIT}", True):
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", offline)
+        found = find(model, "cs")
+        assert (found.name, found.revision, found.licence()) == ("lab/xlsr", COMMIT, "apache-2.0")
+        assert list(found.weights.glob("adapter.*")) == [found.adapter] == [found.weights / "adapter.ces.safetensors"]
 
 
 @pytest.mark.parametrize(
-    ("model", "variables", "message"),
+    ("model", "token", "offline", "message"),
     [
-        ("lab/xlsr", {"HF_TOKEN": "bad"}, "is gated"),
-        ("lab/xlsr@v9", {}, 'no revision "v9"'),
-        ("lab/typo", {}, "neither a folder nor on the Hub"),
-        ("lab/xlsr", {"HF_HUB_OFFLINE": "1"}, "could not be downloaded"),
+        ("lab/xlsr", "bad", False, "is gated"),
+        ("lab/xlsr@v9", "good", False, 'no revision "v9"'),
+        ("lab/typo", "good", False, "neither a folder nor on the Hub"),
+        ("lab/xlsr", "good", True, "could not be downloaded"),
     ],
 )
-def test_a_model_that_cannot_be_had_says_why(model, variables, message, hub, tmp_path):
-    output = Workspace(tmp_path).start("-c", FIND, model, **hub | variables).communicate()[0]
-    assert message in output
-    assert "Traceback" not in output
+def test_a_model_that_cannot_be_had_says_why(model, token, offline, message, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", token)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", offline)
+    with pytest.raises(UserError, match=message):
+        find(model, "cs")
+
+
+def test_a_pushed_model_and_its_descendants_are_not_scored_on_what_it_trained_on(hub, workspace, tmp_path):
+    run = workspace("mms", steps=1).set(model="lab/xlsr")
+    clips = read_clips(run.paths.corpus)
+    seen = next(clip for clip in clips if clip.split == "test")
+    TrainedOn({seen.digest}).save(tmp_path)
+    hub[TRAINED_ON] = (tmp_path / TRAINED_ON).read_bytes()
+    assert System.named("lab/xlsr").trained_on(clips) == {seen.id}
+    assert run.run("train", "evaluate").metrics()["test"]["left_out"] == 1
 
 
 def test_a_pipeline_stays_on_the_commit_that_a_branch_first_had(pretrained, tmp_path, monkeypatch):

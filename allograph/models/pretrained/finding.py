@@ -27,7 +27,9 @@ PINNED = {
 }
 
 _SMALL_FILES = ["config.json", "*_config.json", "vocab.json", "tokenizer.json", "*_tokens*.json", "merges.txt"]
-_SMALL_FILES += ["normalizer.json", "README.md"]
+_SMALL_FILES += ["normalizer.json"]
+# These change no output. The second is the record of a model that allograph pushed.
+_RECORDS = ["README.md", "trained-on.json"]
 # In order of preference. XLSR-53 and XLS-R are published in the second form only.
 _WEIGHT_FILES = [
     ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"],
@@ -204,7 +206,7 @@ def _locate(source: str, setting: str, weights: bool, revision: str | None = Non
         described = _matching(found, ["*processor_config.json"])
         return bool(described and (_weights(found) or not weights))
 
-    choices = [_SMALL_FILES + patterns for patterns in _WEIGHT_FILES] if weights else [_SMALL_FILES]
+    choices = [_SMALL_FILES + _RECORDS + patterns for patterns in _WEIGHT_FILES] if weights else [_SMALL_FILES]
     branch = revision or asked or PINNED.get(name)
     found = download(name, recorded_commit(name, branch) or branch, f'{setting} "{name}"', choices, complete)
     if weights and not _weights(found):
@@ -221,7 +223,7 @@ def _folder_digest(folder: Path, place: str, weights: bool) -> str:
             f"{place} has no model.safetensors or pytorch_model.bin, or lacks a shard. Name a folder that "
             "`save_pretrained` or train.method: full wrote."
         )
-    files = _matching(folder, _SMALL_FILES[:-1]) + (_weights(folder) if weights else [])
+    files = _matching(folder, _SMALL_FILES) + (_weights(folder) if weights else [])
     _refuse_pointers(files, place)
     return digest([(file.name, file_digest(file)) for file in files])
 

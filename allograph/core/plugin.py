@@ -25,7 +25,7 @@ from typing import Any
 from allograph.core.console import warn
 from allograph.core.errors import UserError
 from allograph.core.import_closure import PACKAGE, closure, own_code_digest
-from allograph.core.storage import digest, locate, write_text
+from allograph.core.storage import digest, file_digest, locate, write_text
 
 HOOKS = {
     "read_corpus": ("path",),
@@ -84,7 +84,10 @@ class Plugin:
     def key(self, *hooks: str) -> str | None:
         """Name all that decides what these hooks do. It is None if the plugin has none of them."""
         defined = sorted(self.hooks.intersection(hooks))
-        return digest(defined, own_code_digest(self.path, defined), self.settings_of(*defined)) if defined else None
+        if not defined:
+            return None
+        settings = {key: self._settings_with_files[key] for key in self.settings_of(*defined)}
+        return digest(defined, own_code_digest(self.path, defined), settings)
 
     def warn_of_unread_settings(self) -> None:
         known = sorted(set().union(*(self._keys_read(hook) or () for hook in self.hooks)))
@@ -116,8 +119,11 @@ class Plugin:
         return UserError(f"{self.path.name}: {hook}() gave {found}, but must give {wanted}. See docs/plugins.md.")
 
     @cached_property
-    def _source(self) -> bytes:
-        return self.path.read_bytes()
+    def _settings_with_files(self) -> dict[str, Any]:
+        """A setting that names a file, as in `plugin.lexicon`, also stands for the file's content."""
+        files = {key: locate(value) for key, value in self.settings.items() if isinstance(value, str)}
+        read = {key: file_digest(file) for key, file in files.items() if os.path.isfile(file)}  # noqa: PTH113
+        return {key: [value, read[key]] if key in read else value for key, value in self.settings.items()}
 
     @cached_property
     def _version(self) -> str:
@@ -126,7 +132,7 @@ class Plugin:
     @cached_property
     def _tree(self) -> ast.Module:
         with self.running("its syntax"):
-            return ast.parse(self._source, str(self.path))
+            return ast.parse(self.path.read_bytes(), str(self.path))
 
     @cached_property
     def _module(self) -> types.ModuleType:

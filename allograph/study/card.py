@@ -17,7 +17,7 @@ from allograph.settings.params import Params
 from allograph.settings.section import Section, checked
 from allograph.study.corpora import choose_corpus
 from allograph.study.layering import Layer, assignment, dotted, merged
-from allograph.study.trials import Condition, Trial, model_names
+from allograph.study.trials import Condition, Trial, model_name, told_apart
 from allograph.text.languages import base_language
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
@@ -32,7 +32,7 @@ _OWN_KEYS = {
     "data.folds": "`folds`",
     "data.fold": "`folds`",
 }
-_VARIED = {"model": "models", "data.train_seconds": "budgets"}
+_VARIED = {"model": "models", "data.train_seconds": "budgets", "plugin.path": "plugins"}
 _CARD_OVERRIDES = ("seeds", "models", "budgets", "folds")
 
 
@@ -73,6 +73,7 @@ class StudyCard(_WithSettings):
     description: str = ""
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
     models: list[str] = Field(default_factory=list)
+    plugins: list[str | Layer | None] = Field(default_factory=list)
     budgets: list[Annotated[float, Field(gt=0)]] = Field(default_factory=list)
     folds: Annotated[int, Field(ge=2, le=MOST_RUNS)] | Literal["speakers"] | None = None
     logographicity_phonemes: int = Field(2000, ge=300)
@@ -123,9 +124,10 @@ def read_study(path: Path, name: str | None = None, root: Path | None = None, ov
         raise UserError(f'"{name}" cannot name a study. Give --name with ASCII letters, digits, "-", "_" or ".".')
     given = dict(map(assignment, overrides))
     card, forced = _overridden(checked(StudyCard, read_yaml(path), str(path)), given)
+    card = _with_a_row_for_each_plugin(card, str(path))
     if card.runs > MOST_RUNS:
         raise UserError(f"{path} asks for {card.runs:,} runs, and a study holds {MOST_RUNS:,}. Divide the card.")
-    models = dict(zip(model_names(card.models), card.models, strict=True))
+    models = dict(zip(told_apart(list(map(model_name, card.models))), card.models, strict=True))
     names: Sequence[str | None] = list(models)
     budgets: Sequence[float | None] = sorted(card.budgets)
     trials = []
@@ -149,6 +151,24 @@ def read_study(path: Path, name: str | None = None, root: Path | None = None, ov
             trial = Trial(row.label, Condition(model, budget), params, corpus)
             trials += trial.in_folds(card.folds) if isinstance(card.folds, int) else [trial]
     return Study(name, card, trials, given)
+
+
+def _with_a_row_for_each_plugin(card: StudyCard, place: str) -> StudyCard:
+    """As rows, and unlike models, they are compared with each other on the same clips."""
+    if not card.plugins:
+        return card
+    if any("plugin.path" in dotted(part.settings) for part in (card, *card.rows)):
+        raise UserError(f"{place}: plugin.path is under `settings`, but the card varies it. Remove one of the two.")
+    plugins = [entry if isinstance(entry, dict) else {"path": entry} for entry in card.plugins]
+    if any("path" not in plugin for plugin in plugins):
+        raise UserError(f"{place}: an entry of `plugins` has no `path`. Write it as {{path: idea.py, weight: 0.3}}.")
+    endings = told_apart([f"+{Path(str(plugin['path'])).stem}" if plugin["path"] else "" for plugin in plugins])
+    rows = [
+        row.model_copy(update={"name": row.label + ending, "settings": merged(row.settings, {"plugin": plugin})})
+        for row in card.rows
+        for ending, plugin in zip(endings, plugins, strict=True)
+    ]
+    return card.model_copy(update={"rows": rows})
 
 
 def _params(values: Layer, place: str) -> Params:

@@ -33,7 +33,8 @@ def dotted(settings: Mapping[str, Any]) -> dict[str, object]:
 
 
 def assignment(text: str) -> tuple[str, object]:
-    key, equals, value = text.partition("=")
+    """The `+` with which DVC adds a plugin's setting is not needed here, and does no harm."""
+    key, equals, value = text.removeprefix("+").partition("=")
     if not key or not equals:
         raise UserError(f'-S {text}: write KEY=VALUE, such as -S train.epochs=2 or -S "seeds=[0, 1]".')
     # YAML would read a path that starts with {root} as a mapping.

@@ -46,8 +46,7 @@ def with_data(params: Params, **changes: object) -> Params:
     return params.model_copy(update={"data": params.data.model_copy(update=changes)})
 
 
-def model_names(models: Sequence[str]) -> list[str]:
-    names = list(map(model_name, models))
+def told_apart(names: Sequence[str]) -> list[str]:
     return [f"{name} ({place})" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
 
 

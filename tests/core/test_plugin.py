@@ -65,6 +65,11 @@ def test_an_edit_changes_the_fingerprints_of_the_stages_that_it_affects_and_no_o
     assert "train" in changed(first, **settings)
     assert changed(stock, gain=1) == set()
 
+    Path("scales.txt").write_text("1")
+    named = dict(fingerprints(**settings | {"scale": "scales.txt"}))
+    Path("scales.txt").write_text("2")
+    assert changed(named, **settings | {"scale": "scales.txt"}) == {"evaluate"}
+
 
 def test_a_hook_that_passes_its_settings_on_depends_on_them_all(write, capsys):
     assert write("def schedule(step, steps, s):\n return max(**s)", a=1).settings_of("schedule") == {"a": 1}

@@ -27,6 +27,18 @@ def test_every_model_meets_every_budget_and_seed(tmp_path):
     assert [trial.params.data.train_seconds for trial in trials] == [1, 2]
 
 
+def test_every_row_meets_every_plugin(tmp_path):
+    plugins = [None, "echo.py", {"path": "ideas/ctc.py", "weight": 1}, {"path": "ideas/ctc.py", "weight": 2}]
+    trials = study(tmp_path, ["en", "de"], "+plugin.layer=3", plugins=plugins).trials
+    assert [(trial.row, trial.params.plugin.label) for trial in trials[4:]] == [
+        ("de", ""),
+        ("de+echo", "echo.py (layer=3)"),
+        ("de+ctc (3)", "ctc.py (weight=1, layer=3)"),
+        ("de+ctc (4)", "ctc.py (weight=2, layer=3)"),
+    ]
+    assert [trial.row for trial in study(tmp_path, ["en"], "plugin.path=null", plugins=plugins).trials] == ["en"]
+
+
 def test_a_key_with_nothing_after_it_has_its_default(tmp_path):
     found = study(tmp_path, [{"lang": "en", "script": None}], description=None, settings=None, budgets=None)
     assert found.card == study(tmp_path, ["en"]).card
@@ -62,6 +74,8 @@ def test_corpora_are_found_under_the_root_or_listed_as_missing(tmp_path):
         (["en"], {"corpus": None}, [], "row en has no corpus"),
         (["en"], {"budgets": [9], "settings": {"data": {"train_seconds": 5}}}, [], "the card varies it"),
         ([{"lang": "en", "settings": {"model": "a"}}], {"models": ["b"]}, [], "the card varies it"),
+        (["en"], {"plugins": [None], "settings": {"plugin": {"path": "a.py"}}}, [], "the card varies it"),
+        (["en"], {"plugins": [{"weight": 1}]}, [], "has no `path`"),
         (["en"], {}, ["train.epochs"], "write KEY=VALUE"),
         (["en"], {}, ["seed=1"], "from `seeds`"),
         (["en"], {}, ["model=a", "models=[b]"], "contradict"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from allograph.core.cache import code_digest
 from allograph.core.console import progress
 from allograph.core.errors import UserError
+from allograph.core.plugin import activate, plugin_key
 from allograph.core.storage import digest, read_json, write_json
 from allograph.corpus.clips import open_clips
 from allograph.corpus.summary import read_summary
@@ -150,7 +151,8 @@ def collect(study: Study, pipeline: Pipeline, failures: Mapping[Job, Failure]) -
 def _with_logographicity(run: Finished, pipeline: Pipeline, size: int) -> Finished:
     lang, script = run.trial.params.lang, run.trial.params.script
     texts = [clip.native for clip in open_clips(pipeline.paths(run.trial))]
-    key = digest(lang, script, size, texts, code_digest(logographicity.__module__))
+    activate(run.trial.params.plugin.find())
+    key = digest(lang, script, size, texts, code_digest(logographicity.__module__), plugin_key("convert"))
     path = pipeline.folder / "measures" / f"{key}.json"
     with suppress(UserError):
         return replace(run, **read_json(path))

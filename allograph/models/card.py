@@ -8,21 +8,14 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
+from allograph.core.stages import STAGES
 from allograph.models.config import DECODERS, ModelConfig
 from allograph.models.log import TrainingLog
 from allograph.models.pretrained.finding import is_commit
 from allograph.text.languages import base_language
 
 LOCAL = "(local)"
-_PATH_SETTINGS = (
-    "start_from",
-    "teacher",
-    "noise",
-    "lm_text",
-    "tokenizer_from",
-    "config_from",
-    "feature_extractor_from",
-)
+_PATH_SETTINGS = [key.removeprefix("train.") for key in STAGES["train"].path_settings]
 
 _OWN_USE = """```python
 import allograph

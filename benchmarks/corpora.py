@@ -1,4 +1,4 @@
-"""Where tests and benchmarks find real speech. docs/architecture.md says where each corpus comes from."""
+"""Where tests and benchmarks find real speech. docs/figures.md says where each corpus comes from."""
 
 import os
 from pathlib import Path

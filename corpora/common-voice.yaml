@@ -1,4 +1,4 @@
 # An example for a Common Voice release from the Mozilla Data Collective. Set `path` to your copy.
-# With a card, DVC does not hash the whole release. `{lang}` stands for the `lang` setting.
+# `{lang}` stands for the `lang` setting.
 path: ~/corpora/cv-corpus/{lang}
 layout: common_voice

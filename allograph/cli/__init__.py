@@ -20,7 +20,7 @@ COMMANDS = {
     "align": "find when each word of a known text is spoken",
     "find": "find where a word is said in untranscribed recordings",
     "evaluate": "score a model, or another system's transcripts, on a corpus",
-    "keep": "keep today's model as the parent of tomorrow's",
+    "keep": "copy the trained model to where no run replaces it",
     "approve": "accept corrected drafts as they now stand",
     "export": "write a transcript for FLEx, as subtitles, or as a TextGrid or plain text",
     "compare": "tell whether a change helped, as Markdown for a review",

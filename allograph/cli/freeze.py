@@ -35,7 +35,7 @@ from allograph.settings.run import Paths
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--params", type=Path, default=Path("params.yaml"), help="default: %(default)s")
+    parser.add_argument("--params", type=Path, default=Path("params.yaml"), help="the settings (default: %(default)s)")
     parser.add_argument(
         "--corpus-dir", type=Path, default=Paths.corpus, help="what download wrote (default: %(default)s)"
     )

@@ -20,7 +20,9 @@ KEPT = Path("models")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help=f"the copy is {KEPT}/NAME, which git ignores")
-    parser.add_argument("--model", type=Path, default=Paths.model, metavar="DIR", help="default: %(default)s")
+    parser.add_argument(
+        "--model", type=Path, default=Paths.model, metavar="DIR", help="the model (default: %(default)s)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

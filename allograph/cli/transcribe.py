@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="name who speaks, from a corpus with a few named clips of each; drafts get a tier for each speaker",
     )
     group = parser.add_argument_group("filling your own ELAN and TextGrid files, which may be named in place of audio")
-    group.add_argument("--fill", action="store_true", help=f"fill their empty annotations, in a copy NAME{COPY}.eaf")
+    group.add_argument("--fill", action="store_true", help=f"fill empty annotations, in a copy NAME{COPY}.eaf")
     group.add_argument("--in-place", action="store_true", help="fill the files themselves")
     group.add_argument("--tier", action="append", default=[], metavar="NAME", help="a tier to fill, such as 'tx@*'")
 

@@ -33,7 +33,7 @@ _RULES = (".dvcignore", ".gitattributes")
 _OWN_REQUIREMENT = (b"allograph @ ", b"./wheels/", b"# Add the wheel")
 # These are about working on allograph itself, and speak of tests and benchmarks that a repository does not have.
 _OWN_PAGES = ("docs/architecture.md", "docs/figures.md")
-_OWN_SECTIONS = re.compile(r"^## (In a clone|Adding a (layout|script)).*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
+_OWN_SECTIONS = re.compile(r"^## In a clone.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
 
 _STAGE = '''"""{summary}
 
@@ -55,7 +55,7 @@ if __name__ == "__main__":
 
 _README = """# Speech recognition experiments
 
-Made with allograph. In the environment where it is installed (docs/install.md says how to make another):
+Made with allograph. In an environment where it is [installed](docs/install.md):
 
 ```sh
 dvc repro                  # train and score on the synthetic demo, then read reports/report.md
@@ -65,9 +65,12 @@ allograph runs             # experiments and commits, with their scores
 allograph transcribe data/model recording.wav
 ```
 
-Settings are in params.yaml and corpus cards in corpora/; docs/ is the manual. Keep your own material in recordings/,
-which git ignores, or outside this folder. data/ and reports/ are for what the stages write.
-Commit dvc.lock, fingerprints/ and reports/ with the settings that made them.
+Keep your own material in recordings/, which git ignores, or outside this folder. Commit dvc.lock, fingerprints/ and
+reports/ with the params.yaml that made them.
+
+The manual is in docs/. Start with [an experiment](docs/experiments.md), [a plugin](docs/plugins.md) or
+[your corpus](docs/corpora.md), and look up [settings](docs/settings.md), [commands](docs/commands.md),
+[terms](docs/glossary.md) and [troubleshooting](docs/troubleshooting.md).
 """
 
 _MAKEFILE = """.PHONY: run .venv

@@ -19,7 +19,7 @@ class EvaluateSettings(Section):
     length_penalty: float = 1.0
     """Higher values favour longer transcripts in Whisper's beam search."""
     whisper_padding: Literal["auto", "full", "sampled"] = "auto"
-    """`auto` and `full` pad to 30 s for `cer` and `cer_untrained`. `sampled` is faster, and only approximate."""
+    """Whisper's padding for `cer` and `cer_untrained`. `auto` is `full`; `sampled` is faster, and approximate."""
 
     @property
     def padding(self) -> str:

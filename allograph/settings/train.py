@@ -16,11 +16,11 @@ Speeds = Annotated[list[Annotated[float, Field(ge=0.5, le=2)]], Field(min_length
 
 class TrainSettings(Section):
     method: Literal["auto", "probe", "full", "lora"] = "auto"
-    """`probe` trains a CTC head, and perhaps top layers, on cached features. `full` and `lora` tune the whole model."""
+    """What is trained; see [methods](training.md#methods-and-models)."""
     start_from: str | None = None
     """The folder of an earlier allograph model to continue from, itself trained from `model`. See `allograph keep`."""
     epochs: Count | Auto = "auto"
-    """Passes over the training split. `0` scores the checkpoint as it is, whatever the method."""
+    """Passes over the training split. `0` scores the model as it is."""
     steps: PositiveCount | None = None
     """Train for this many updates, in place of `epochs`, in each phase."""
     lr: Positive | Auto = "auto"
@@ -40,13 +40,13 @@ class TrainSettings(Section):
     accumulation: PositiveCount = 1
     """Batches in one update."""
     optimizer: Literal["adamw", "adafactor"] = "adamw"
-    """Adafactor keeps far less state."""
+    """The optimiser. Adafactor keeps far less state."""
     optimizer_state: Literal["fp32", "bf16"] = "fp32"
     """`bf16` halves the memory of AdamW's moments."""
     beta2: Share = 0.98
     """The decay of AdamW's second moment."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
-    """Biases and norms never decay."""
+    """The weight decay, of all but biases and norms."""
     clip_norm: Positive | None = 1.0
     """The largest gradient norm. `null` does not clip."""
     gradient_checkpointing: bool = False
@@ -60,7 +60,7 @@ class TrainSettings(Section):
     tuned_lr: Positive | Auto = "auto"
     """The peak learning rate of those layers. The head goes on at a third of `lr`."""
     int8: bool | Auto = "auto"
-    """Run a probe's frozen layers in 8-bit integers. `auto` does where `precision: auto` finds a CPU without bf16."""
+    """Run the frozen layers in 8-bit integers, on a CPU (`probe`)."""
     freeze_front_end: bool = True
     """Do not train the convolutions that read the audio (`full`)."""
     freeze_layers: Count | Auto = "auto"
@@ -120,7 +120,7 @@ class TrainSettings(Section):
     whisper_language: str | None = None
     """The language token to give Whisper, such as a relative of a language it lacks. `null` is `lang`, or else `en`."""
     whisper_padding: Literal["sampled", "full"] = "sampled"
-    """In training and its validation, a weighted sample stands in for the silence that pads a clip to 30 s."""
+    """How much of Whisper's padding to 30 s is computed in training and its validation."""
     tokenizer_from: str | None = None
     """Take the tokenizer from this checkpoint instead of `model` (Whisper, or `vocabulary: extend`)."""
     config_from: str | None = None
@@ -128,7 +128,7 @@ class TrainSettings(Section):
     feature_extractor_from: str | None = None
     """Take the feature extractor from this checkpoint."""
     trackers: list[Literal["tensorboard", "wandb"]] = Field(default_factory=list)
-    """Also log to these, under `logs/`. Curves always go to DVC plots."""
+    """A list of trackers to log to, under `logs/`."""
     track_transcripts: bool = False
     """Give the trackers sample transcripts even of a private corpus. Weights & Biases uploads them."""
 

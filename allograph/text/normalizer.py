@@ -37,7 +37,7 @@ class TextOptions(Protocol):
 
 
 class Normalizer:
-    """Lower case, no punctuation and NFC, unless `options` says otherwise. docs/scripts.md lists the rules."""
+    """Lower case, no punctuation and NFC, unless `options` says otherwise. docs/scripts.md lists the steps."""
 
     def __init__(self, lang: str, options: TextOptions | None = None) -> None:
         self.lang = lang

@@ -12,6 +12,9 @@ from allograph.cli import main
 from allograph.core.storage import write_text
 from allograph.project.repository import commit_run, repository_files
 from tests.reporting.shell import commit, shell, start_repository
+from tests.workspace import ROOT
+
+PAGE = r"docs/[\w-]+\.md"
 
 
 def test_a_wheel_travels_with_the_repository_and_all_is_committed_without_a_git_identity(tmp_path, monkeypatch):
@@ -52,17 +55,31 @@ def test_the_requirements_name_only_what_another_machine_can_reach(origin, line,
 def test_the_manual_that_is_copied_has_no_broken_link_and_speaks_of_nothing_that_stays_behind():
     files = {name: content.decode(errors="replace") for name, content in repository_files().items()}
     pages = {name: text for name, text in files.items() if name.endswith((".md", ".yml"))}
-    anchors = {
-        name: {""} | set(map(anchor, re.findall("^#+ (.*)", text, re.MULTILINE))) for name, text in files.items()
-    }
+    assert broken_links(pages, files) == []
+    assert re.findall(r"make (?:test|quick|bench|generated)|benchmarks[./]", "".join(pages.values())) == []
+
+
+def test_the_readme_lists_every_page_and_no_page_or_message_points_to_what_is_gone():
+    def read(*patterns):
+        paths = (path for pattern in patterns for path in ROOT.glob(pattern))
+        return {path.relative_to(ROOT).as_posix(): path.read_text("utf-8", "replace") for path in paths}
+
+    pages = read("*.md", "docs/*.md")
+    assert broken_links(pages, pages | read("LICENSE", "*.cff", "docs/*.png", "reports/studies/*/*.md")) == []
+    manual = set(read("docs/*.md"))
+    assert set(re.findall(PAGE, pages["README.md"])) == manual
+    assert set(re.findall(PAGE, "".join(read("allograph/**/*.py", "corpora/*.yaml").values()))) <= manual
+
+
+def broken_links(pages, files):
     faults = []
     for name, text in pages.items():
-        faults += [(name, found) for found in re.findall(r"make (?:test|quick|bench|generated)|benchmarks[./]", text)]
         for path, place in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), path)) if path else name
-            if place not in anchors.get(target, ()):
+            headings = re.findall("^#+ (.*)", files.get(target, ""), re.MULTILINE)
+            if target not in files or place not in ["", *map(anchor, headings)]:
                 faults.append((name, f"{path}#{place}"))
-    assert faults == []
+    return faults
 
 
 def anchor(heading):

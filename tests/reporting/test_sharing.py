@@ -1,4 +1,4 @@
-"""The steps of docs/review.md on the real pipeline, with a tiny model."""
+"""Reviewing and sharing, as in docs/experiments.md, on the real pipeline, with a tiny model."""
 
 import shutil
 from pathlib import Path

@@ -26,7 +26,7 @@ def open_source(card: Card, place: Path, lang: str, scratch: Path) -> tuple[str,
     if not exists(place):
         raise UserError(
             f"The corpus {place} does not exist. Give the path of a card, a corpus folder or a manifest. "
-            "For a Hub data set, write a card with `hub: OWNER/NAME` (see docs/public-corpus.md)."
+            "For a Hub data set, write a card with `hub: OWNER/NAME` (see docs/corpora.md)."
         )
     if card.layout is not None and card.layout not in LAYOUTS:
         raise UserError(f'{place}: layout "{card.layout}" is unknown. Use one of: {", ".join(LAYOUTS)}.')

@@ -55,7 +55,7 @@ def spoken_sentences(
         lack = "espeak can read too few of the words that CLDR has for it" if voice else "espeak has no voice for it"
         raise UserError(
             f'The demo corpus cannot be made for lang "{lang}": {lack}. Use your own recordings '
-            "(-S corpus=PATH; see docs/own-recordings.md), or a language such as en, de, ko or ru."
+            "(-S corpus=PATH; see docs/corpora.md), or a language such as en, de, ko or ru."
         )
     generator = random.Random(0)
     clips, utterances = [], []

@@ -24,7 +24,6 @@ from allograph.core import cache
 from allograph.decoding.spotting import Matches, Tape, missing_letters
 from allograph.inference.index import EmissionIndex, Index, SoundIndex
 from allograph.inference.search import Example
-from allograph.models.config import Spelling
 from benchmarks.corpora import SPEECH
 
 SPLITS = {
@@ -74,7 +73,7 @@ def typed_queries(
     index: EmissionIndex, texts: list[str], training: list[str], shortest: int
 ) -> Iterator[tuple[str, Query]]:
     """Words of these clips, and then as many words of the training text that none of them has."""
-    ((_, tape),), spell = index.tapes, Spelling(index.config)
+    ((_, tape),), spell = index.tapes, index.config.spelling()
     letters, seen = ["".join(spell(text).split()) for text in texts], set(spell(" ".join(training)).split())
     present = set(spell(" ".join(texts)).split())
     for words in (present, {word for word in seen if not any(word in text for text in letters)}):
@@ -180,7 +179,7 @@ def main() -> None:
         example = Example.of(sounds.tapes[0][0][0], 0.2, 1.0).codes(sounds)
         costs(sounds, lambda tape: tape.like(example))
     else:
-        word = max(Spelling(typed.config)(" ".join(training)).split(), key=len)[:10]
+        word = max(typed.config.spelling()(" ".join(training)).split(), key=len)[:10]
         costs(typed, lambda tape: tape.typed(word, typed.alphabet))
 
 

@@ -12,7 +12,7 @@ from allograph.decoding.output import Respelt
 from allograph.inference.baseline import published_choice
 from allograph.inference.engine import over_clips
 from allograph.inference.transcriber import Transcriber
-from allograph.models.config import CONFIG, ModelConfig, Spelling
+from allograph.models.config import CONFIG, ModelConfig
 from allograph.models.decoders import final_decoder, in_hanzi_variant, published_settings
 from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
@@ -57,7 +57,7 @@ def _published(name: str, lang: str, clips: Sequence[Clip]) -> SavedModel:
     pretrained = find_pretrained(name, TrainSettings(), lang=lang)
     model = open_published(pretrained, lang, TrainSettings(), best_device())
     config = ModelConfig(lang, "native", "none", langs=(lang,), segmentation="speech")
-    spelling = Spelling(config)
+    spelling = config.spelling()
     texts = [spelling(clip.text, clip.lang) for clip in clips]
     if not family_of(pretrained.read_config(), pretrained.name).can_write(pretrained, lang, texts):
         warn(f'{name} lacks the language "{lang}" or many of its letters, so expect a poor score.')

@@ -103,7 +103,7 @@ def _from_text(
     scores[:, GAP] = 0
     frame = -2
     for word in timed_words((0, utterance.samples), word_evidence(saved, output, text), saved.config.calibration):
-        units = saved.spelling.segment(word.word)
+        units = saved.vocabulary.segment(word.word)
         for unit, time in zip(units, np.linspace(word.start, word.end, len(units), endpoint=False), strict=True):
             frame = max(frame + 2, round((time + LAG) / output.frame_seconds))
             if frame < len(scores):

@@ -57,7 +57,7 @@ def weighed_words(saved: SavedModel, outputs: Sequence[Output], texts: Sequence[
     for output, text, second in zip(outputs, texts, _second_opinions(saved, outputs), strict=True):
         words = word_evidence(saved, output, text)
         if saved.search:
-            words = list(_with_language(words, saved.search.lm_for(output.lang), saved.spelling.segment))
+            words = list(_with_language(words, saved.search.lm_for(output.lang), saved.vocabulary.segment))
         if second is not None:
             agreed = matched(second.split(), text.split())
             words = [word._replace(agreed=same) for word, same in zip(words, agreed, strict=True)]
@@ -90,7 +90,7 @@ def word_evidence(saved: SavedModel, output: Output, text: str) -> list[Evidence
     """One for each white-space-separated word."""
     words, found = text.split(), None
     if words and saved.model.alphabet is not None:
-        found = _from_ctc(output, saved.model.alphabet, [saved.spelling.segment(word) for word in words])
+        found = _from_ctc(output, saved.model.alphabet, [saved.vocabulary.segment(word) for word in words])
     elif words:
         found = _from_attention(saved.model, output, words)
     if found is not None:
@@ -169,7 +169,7 @@ def calibrate(
             word_truths += matched(reference.split(), [word.word for word in words])
             unit_rows += [_unit_features(word) for word in words]
             units = [spike.unit for word in words for spike in word.spikes]
-            unit_truths += matched(saved.spelling.segment(reference.replace(" ", "")), units)
+            unit_truths += matched(saved.vocabulary.segment(reference.replace(" ", "")), units)
     if not word_rows:
         return {}
     weights = _fit(np.concatenate(word_rows), word_truths, WORD_WEIGHTS)

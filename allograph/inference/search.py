@@ -20,7 +20,7 @@ from allograph.decoding.spotting import CODE_SECONDS, Matches, Tape, missing_let
 from allograph.inference.index import EmissionIndex, Index, OnProgress, SoundIndex, model_key
 from allograph.inference.segmentation import excerpts
 from allograph.inference.word_times import LAG
-from allograph.models.config import Spelling
+from allograph.text.spelling import Spelling
 
 LONGEST_QUERY, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 100, 10.0, 0.15
 """In letters, and in seconds."""
@@ -109,7 +109,7 @@ class Search:
     def words(self, query: str, top: int = 20) -> list[Hit]:
         """The best hits for a word, a part of a word or a phrase, typed as the corpus was."""
         index = self._emission_index()
-        spelling, alphabet = Spelling(index.config), index.alphabet
+        spelling, alphabet = index.config.spelling(), index.alphabet
         text = spelling(query, self._lang)
         if not 0 < len(text) <= LONGEST_QUERY:
             raise UserError(f"The query has {len(text)} letters once it is normalised. Give 1 to {LONGEST_QUERY}.")

@@ -77,7 +77,7 @@ def signs_of(saved: SavedModel, clips: Sequence[Clip]) -> Iterator[Signs]:
 
 
 def _signs(saved: SavedModel, outputs: Sequence[Output], text: str, reading: str, waveform: np.ndarray) -> Signs:
-    written, read = (saved.spelling.segment(each.replace(" ", "")) for each in (text, reading))
+    written, read = (saved.vocabulary.segment(each.replace(" ", "")) for each in (text, reading))
     length = max(len(written), len(read)) + _FEW_UNITS
     seconds = (~quiet_frames(waveform)).sum() * FRAME_SECONDS
     distance = Levenshtein.distance(written, read) / length
@@ -89,7 +89,7 @@ def _loss(saved: SavedModel, outputs: Sequence[Output], text: str, edits: float)
     alphabet = saved.model.alphabet
     if alphabet and outputs:
         log_probs = np.concatenate([ctc_log_probs(output) for output in outputs])
-        labels = alphabet.encode(saved.spelling.segment(text))
+        labels = alphabet.encode(saved.vocabulary.segment(text))
         return ctc_loss(log_probs, labels, alphabet.blank) if frames_needed(labels) <= len(log_probs) else np.inf
     # Whisper's decoder can score a text against only one window.
     return sum(word.loss for word in word_evidence(saved, outputs[0], text)) if len(outputs) == 1 else 2 * edits

@@ -55,7 +55,7 @@ def typed_words(text: str, saved: "SavedModel", lang: str | None) -> list[Typed]
 
     @cache
     def units(word: str) -> tuple[tuple[str, str | None], ...]:
-        spelt = saved.spelling.segment(saved.spelling(word, lang)) if word else []
+        spelt = saved.vocabulary.segment(saved.spelling(word, lang)) if word else []
         return tuple((unit, near) for unit in spelt if not unit.isspace() for near in nearest(unit))
 
     typed = []

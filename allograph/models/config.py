@@ -12,7 +12,7 @@ from allograph.core.plugin import SavedPlugin
 from allograph.core.storage import read_json, write_json
 from allograph.models.folder import CONFIG
 from allograph.settings.text import TextSettings
-from allograph.text import spelling
+from allograph.text.spelling import Spelling
 from allograph.text.vocabulary import Vocabulary
 
 FORMAT = 3
@@ -94,6 +94,13 @@ class ModelConfig:
     def to_json(self) -> dict[str, Any]:
         return _JSON.dump_python(self, mode="json")
 
+    def spelling(self) -> Spelling:
+        """Return what writes any text as the model's training text was written."""
+        return Spelling(self.lang, self.script, self.text or TextSettings())
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.units, self.clusters)
+
     @property
     def has_plugin_head(self) -> bool:
         return bool(self.plugin and "head" in self.plugin.keys)
@@ -128,11 +135,3 @@ def read_config(folder: Path) -> ModelConfig:
 
 def write_config(folder: Path, config: ModelConfig) -> None:
     write_json(folder / CONFIG, config.to_json(), FORMAT)
-
-
-class Spelling(spelling.Spelling):
-    """Writes any text as a saved model's training text was written, and cuts it into the model's units."""
-
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__(config.lang, config.script, config.text or TextSettings())
-        self.segment = Vocabulary(config.units, config.clusters).segment

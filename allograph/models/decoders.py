@@ -6,7 +6,7 @@ from functools import cache
 
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import ByLanguage, Decoder, Respelt
-from allograph.models.config import DecoderChoice, ModelConfig, Spelling
+from allograph.models.config import DecoderChoice, ModelConfig
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
 from allograph.models.whisper.decoder import WhisperWriter
@@ -31,12 +31,12 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
     if name == "lm" or not isinstance(model, Probe):
         return search
 
-    spelling = Spelling(config)
+    spelling = config.spelling()
     return JointDecoder(
         cache(lambda: _whisper_of(model, config)),
         search,
         spelling,
-        spelling.segment,
+        config.vocabulary().segment,
         choice.ctc_weight,
         choice.forbidden,
     )
@@ -76,7 +76,7 @@ def published_settings(config: ModelConfig, choice: DecoderChoice, asked: Evalua
 
 
 def published_spelling(config: ModelConfig, choice: DecoderChoice) -> Callable[[str, str | None], str]:
-    spelling = Spelling(config)
+    spelling = config.spelling()
     return lambda text, lang: spelling(in_hanzi_variant(text, choice), lang)
 
 
@@ -89,5 +89,5 @@ def in_hanzi_variant(text: str, choice: DecoderChoice) -> str:
 
 
 def _in_own_script(decoder: Decoder, config: ModelConfig) -> Decoder:
-    write = Spelling(config).from_script(config.network_script)
+    write = config.spelling().from_script(config.network_script)
     return Respelt(decoder, write) if write else decoder

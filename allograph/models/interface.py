@@ -163,7 +163,7 @@ class SpeechModel(nn.Module, ABC):
         """Whether it keeps a published decoder that can write this language."""
         return False
 
-    def loop_guard(self, texts: Iterable[str]) -> int | None:
+    def repetition_ban(self, texts: Iterable[str]) -> int | None:
         """For a decoder that can loop: lengthen the run of tokens that it may not repeat until it can write these."""
         return None
 

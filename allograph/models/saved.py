@@ -10,7 +10,7 @@ import torch
 from allograph.core.errors import UserError
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import Decoder
-from allograph.models.config import ModelConfig, Spelling, read_config, write_config
+from allograph.models.config import ModelConfig, read_config, write_config
 from allograph.models.decoders import LANGUAGE_MODEL, final_decoder, plain_decoder
 from allograph.models.families import tuned_class
 from allograph.models.folder import BASE, has_content, is_probe, writing_model
@@ -21,6 +21,8 @@ from allograph.models.probe.model import Probe
 from allograph.models.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.settings.train import TrainSettings
+from allograph.text.spelling import Spelling
+from allograph.text.vocabulary import Vocabulary
 
 M = TypeVar("M", bound=SpeechModel)
 
@@ -38,7 +40,11 @@ class SavedModel:
 
     @cached_property
     def spelling(self) -> Spelling:
-        return Spelling(self.config)
+        return self.config.spelling()
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.config.vocabulary()
 
     def configured(self, **changes: Any) -> "SavedModel":
         """The same network and decoder, with these fields of the configuration changed."""

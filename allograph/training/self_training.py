@@ -15,7 +15,7 @@ from allograph.decoding.output import Output
 from allograph.inference.baseline import Baseline
 from allograph.inference.confidence import Evidence, utterance_confidence, weighed_words
 from allograph.inference.engine import Engine, Utterance, over_clips
-from allograph.models.config import ModelConfig, Spelling, read_config
+from allograph.models.config import ModelConfig, read_config
 from allograph.models.folder import model_digest
 from allograph.models.log import SelfTraining, TrainingLog
 from allograph.models.recipe import Recipe
@@ -53,7 +53,7 @@ def teacher_folder(setting: str | None, student: ModelConfig, unlabelled: bool) 
             "train.teacher is set, but the corpus has no source with `role: unlabelled`. Add one to its card."
         )
     folder = locate(setting)
-    Spelling(student).from_script(read_config(folder).script)
+    student.spelling().from_script(read_config(folder).script)
     return folder
 
 
@@ -114,7 +114,7 @@ def pseudo_labels(teacher: Teacher, student: ModelConfig, training: Training) ->
 
     memo = cache.Memo("transcripts", teacher.key, cache.code_digest(__name__))
     found = over_clips(transcribe, clips, "Transcribing the unlabelled audio", training.processes, memo)
-    convert = Spelling(student).from_script(saved.config.script) or (lambda text, _: text)
+    convert = student.spelling().from_script(saved.config.script) or (lambda text, _: text)
     return [
         PseudoLabel(clip, convert(text, clip.lang), confidence)
         for clip, (text, confidence) in zip(clips, found, strict=True)

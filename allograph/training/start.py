@@ -10,7 +10,7 @@ from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.plugin import TRAINING_HOOKS, SavedPlugin, plugin_key
 from allograph.core.storage import digest, locate
-from allograph.models.config import CONFIG, ModelConfig, Parent, Spelling, read_config
+from allograph.models.config import CONFIG, ModelConfig, Parent, read_config
 from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of, tuned_class
@@ -201,7 +201,7 @@ def _inherit(config: ModelConfig, earlier: ModelConfig, folder: Path, continuing
     if config.method == "none":
         config = replace(config, network_script=earlier.network_script)
         # A script that cannot be converted is refused now, and not after the model has been saved.
-        Spelling(config).from_script(earlier.network_script)
+        config.spelling().from_script(earlier.network_script)
     if earlier.text is not None and earlier.normalize_audio != config.normalize_audio:
         wanted = str(earlier.normalize_audio).lower()
         warn(f"{folder} was trained with preprocess.normalize: {wanted}, and may do worse without that setting.")

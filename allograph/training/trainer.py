@@ -143,7 +143,7 @@ def train_network(
     saved = saved.configured(
         langs=tuple(texts),
         settings=recipe.scheduled_for(len(training.sampler(examples, recipe))).resolved(),
-        no_repeat_ngram=model.loop_guard(sorted(written)),
+        no_repeat_ngram=model.repetition_ban(sorted(written)),
     )
     return saved, examples
 
@@ -178,4 +178,6 @@ def _kept_as_it_is(log: TrainingLog, start: Start, saved: SavedModel, clips: Seq
     if saved.model.alphabet:
         return saved
     texts = [clip.native for clip in with_role(clips, Role.TRAIN) if clip.lang == config.lang]
-    return saved.configured(decoder=published_choice("attention", texts), no_repeat_ngram=saved.model.loop_guard(texts))
+    return saved.configured(
+        decoder=published_choice("attention", texts), no_repeat_ngram=saved.model.repetition_ban(texts)
+    )

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from allograph.core.errors import UserError
 from allograph.corpus.clips import read_clips
 from allograph.evaluation.systems import System
-from allograph.models.config import Spelling, read_config
+from allograph.models.config import read_config
 from allograph.models.pretrained import coverage, loading
 from allograph.models.pretrained.finding import adapter_for, find_pretrained
 from allograph.models.saved import open_published
@@ -251,7 +251,7 @@ def test_mms_is_scored_and_trained_from_the_languages_adapter(mms, workspace):
     saved = load_file(run.paths.model / "model.safetensors")
     torch.testing.assert_close({name: saved[name] for name in adapter}, adapter)
     # The baseline's text is normalised, which changes the marks of the special tokens that a random model writes.
-    normalize = Spelling(read_config(run.paths.model))
+    normalize = read_config(run.paths.model).spelling()
     assert [row["untrained"] for row in run.predictions()] == [normalize(r["hypothesis"]) for r in run.predictions()]
 
 

@@ -199,8 +199,8 @@ class Probe(CtcOutputModel):
     def decoder_knows(self, lang: str) -> bool:
         return self.keeps_decoder and whisper_can_write(self.parts.pretrained, lang, [])
 
-    def loop_guard(self, texts: Iterable[str]) -> int | None:
-        return self.remainder().loop_guard(texts) if self.keeps_decoder else None
+    def repetition_ban(self, texts: Iterable[str]) -> int | None:
+        return self.remainder().repetition_ban(texts) if self.keeps_decoder else None
 
     def remainder(self) -> Any:
         return self.parts.remainder(self.head.langs[0], self.device)

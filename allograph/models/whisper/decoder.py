@@ -75,10 +75,10 @@ class WhisperWriter:
         names = ["startoftranscript", *task, "notimestamps"]
         return self.tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
 
-    def loop_guard(self, texts: Iterable[str]) -> int:
-        return self._guard_for(map(self.labels, texts))
+    def repetition_ban(self, texts: Iterable[str]) -> int:
+        return self._ban_for(map(self.labels, texts))
 
-    def _guard_for(self, labels: Iterable[Sequence[int]]) -> int:
+    def _ban_for(self, labels: Iterable[Sequence[int]]) -> int:
         # Some scripts take three tokens a letter, and some speech is full of repeats.
         length = self.network.generation_config.no_repeat_ngram_size
         for ids in labels:

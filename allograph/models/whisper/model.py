@@ -122,7 +122,7 @@ class TunedWhisper(WhisperWriter, FineTunedModel):
         self.allow_signs({character for some in texts.values() for text in some for character in text})
 
     def calibrate(self, inputs: Iterable[Tensor], frames: Sequence[int], labels: Sequence[Sequence[int]]) -> None:
-        self._guard_for(labels)
+        self._ban_for(labels)
 
     def forward(self, batch: Batch) -> Tensor:
         with outputs_of(self.network.model.decoder.layers if wants_step(self) else ()) as hidden:

@@ -10,10 +10,9 @@ from allograph.core.console import counted, say
 from allograph.core.errors import UserError
 from allograph.corpus.summary import read_summary
 from allograph.study.card import Study, read_study
-from allograph.study.jobs.pipeline import Job, Pipeline
+from allograph.study.jobs.pipeline import Job, Pipeline, read_steps
 from allograph.study.jobs.project import Project
 from allograph.study.jobs.runner import Failure, ThisProcess, Workers, log_lines, only_one_running, run_jobs
-from allograph.study.jobs.template import read_steps
 
 _LAST_LINES = 8
 _MOST_JOBS = 256

@@ -1,25 +1,66 @@
-"""Turn a study's runs into jobs.
+"""Turn a study's runs into jobs, and each job into a DVC stage.
 
 A job is one stage with one set of inputs. It is named for the settings it watches and the jobs it reads, so runs share
 whatever they can, and no name changes when the card grows.
 """
 
+import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from allograph.core.stages import Paths, Stage
-from allograph.core.storage import digest
+from allograph.core.errors import UserError
+from allograph.core.stages import STAGES, Paths, Stage, dependencies, require_current
+from allograph.core.storage import digest, read_yaml
 from allograph.settings.params import Params
 from allograph.study.card import Study
-from allograph.study.jobs.template import VARIABLE, Step
 from allograph.study.layering import dotted
 from allograph.study.trials import Trial, with_data
 
+VARIABLE = re.compile(r"\$\{\s*([\w.]+)\s*\}")
 RUNS = Path("studies/.runs")
-
 _NO_BUDGETS = dict.fromkeys(["train_seconds", "valid_seconds", "train_clips", "valid_clips"])
+FINGERPRINT = "fingerprint.json"
+WINDOWS = os.name == "nt"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage's row in the table of stages, with what the user has added to it in dvc.yaml."""
+
+    stage: Stage
+    command: str
+    own_files: tuple[str, ...] = ()
+    """The user's further dependencies. They may have a setting in their name, as `lexicons/${lang}.txt` has."""
+
+    @property
+    def inputs(self) -> list[tuple[str, str]]:
+        """What it reads of earlier jobs, each after the name of its folder."""
+        return [(name, path) for path in self.stage.reads if (name := Paths.holding(path))]
+
+
+def read_steps(path: Path) -> list[Step]:
+    declared = read_yaml(path).get("stages") or {}
+    require_current(path)
+    steps: list[Step] = []
+    for name, stage in STAGES.items():
+        body = declared.get(name)
+        if not isinstance(body, dict) or "cmd" not in body:
+            raise UserError(f'{path} has no plain stage "{name}", which a study needs. Restore it from git.')
+        settings = body.get("params", [])
+        if odd := [key for key in settings if str(key).partition(".")[0] not in Params.model_fields]:
+            raise UserError(f"{path}: {name} watches {odd[0]}, but a study follows only params.yaml. Remove it.")
+        added = [dep for dep in body.get("deps", []) if dep not in dependencies(stage)]
+        reads = [dep for dep in added if Paths.holding(dep)]
+        written = {folder for step in steps for folder in step.stage.folders}
+        if unknown := [dep for dep in reads if Paths.holding(dep) not in written]:
+            raise UserError(f"{path}: {name} reads {unknown[0]}, which no earlier stage writes. Correct it.")
+        lines = body["cmd"] if isinstance(body["cmd"], list) else body["cmd"].strip().splitlines()
+        changed = replace(stage, settings=tuple(settings), reads=(*stage.reads, *reads))
+        steps.append(Step(changed, " && ".join(lines), tuple(dep for dep in added if dep not in reads)))
+    return steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +161,48 @@ def _label(stage: Stage, trial: Trial) -> str:
     elif trial.condition.budget:
         words.append(f"{trial.condition.budget:g} s")
     return f"{stage.name} {', '.join(filter(None, words))}"
+
+
+def command(job: Job, folder: Path) -> str:
+    """To be run in the repository's root. `folder` is the study's."""
+    values = dotted(job.params.model_dump())
+    words = ["--params", (folder / job.name / "params.yaml").as_posix()]
+    for name, writer in (job.sources | dict.fromkeys(job.stage.folders, job)).items():
+        words += [f"--{name}-dir", (folder / writer.output(name)).as_posix()]
+    start = VARIABLE.sub(lambda found: _quoted(str(values.get(found[1], ""))), job.step.command)
+    return " ".join([start, *map(_quoted, words)])
+
+
+def stage_entry(job: Job, folder: Path) -> dict[str, object]:
+    stage, root = job.stage, _root_from(folder / job.name)
+    values = dotted(job.params.model_dump())
+    own = [VARIABLE.sub(lambda found: str(values.get(found[1], "")), dep) for dep in job.step.own_files]
+    deps = [f"../../{job.sources[name].name}/{dep}" for name, dep in job.step.inputs]
+    deps += [FINGERPRINT, *((root / dep).as_posix() for dep in ["requirements.txt", *own])]
+    # DVC runs nothing outside its project, and the stage scripts are in the repository's root.
+    move = f"cd /d {_quoted(str(root))}" if WINDOWS else f"cd {_quoted(str(root))}"
+    return {
+        "cmd": _literal(f"{move} && {command(job, folder)}"),
+        "params": stage.settings,
+        "deps": list(map(_literal, deps)),
+        "outs": [getattr(Paths, name).as_posix() for name in stage.folders],
+    }
+
+
+def _root_from(folder: Path) -> Path:
+    try:
+        return Path(os.path.relpath(Path.cwd(), folder.resolve()))
+    except ValueError:
+        # On Windows, studies/.runs may be a link to another drive.
+        return Path.cwd()
+
+
+def _quoted(word: str) -> str:
+    if not WINDOWS:
+        return shlex.quote(word)
+    # To cmd.exe a single quote is an ordinary character.
+    return word if re.fullmatch(r"[\w./\\:-]+", word) else '"' + word.replace('"', '""') + '"'
+
+
+def _literal(text: str) -> str:
+    return text.replace("${", "\\${")

@@ -22,8 +22,7 @@ from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
 from allograph.core.errors import UserError
 from allograph.core.storage import write_text
 from allograph.project.fingerprints import Fingerprints
-from allograph.study.jobs.definitions import FINGERPRINT, command, stage_entry
-from allograph.study.jobs.pipeline import RUNS, Job, Pipeline
+from allograph.study.jobs.pipeline import FINGERPRINT, RUNS, Job, Pipeline, command, stage_entry
 from allograph.study.jobs.task import LOG, Task
 
 _CONFIG = """\

@@ -7,9 +7,8 @@ import yaml
 
 from allograph.core.errors import UserError
 from allograph.core.stages import STAGES, dvc_yaml
-from allograph.study.jobs import definitions
-from allograph.study.jobs.pipeline import Pipeline
-from allograph.study.jobs.template import read_steps
+from allograph.study.jobs import pipeline as jobs
+from allograph.study.jobs.pipeline import Pipeline, read_steps
 from tests.study.made import study
 from tests.workspace import ROOT
 
@@ -57,19 +56,19 @@ def test_a_users_own_command_and_dependencies_are_kept(tmp_path):
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": defined}), encoding="utf-8")
     made = Pipeline(study(tmp_path, ["de"], models=["my model"]), read_steps(tmp_path / "dvc.yaml"))
     (train,) = [job for job in made.jobs.values() if job.stage.name == "train"]
-    entry = definitions.stage_entry(train, made.folder)
+    entry = jobs.stage_entry(train, made.folder)
     assert "&& nice python -m stages.train --note 'my model' --params" in entry["cmd"]
     assert {"../../../../../lexicons/de.txt", "../../../../../stamp", "fingerprint.json"} <= set(entry["deps"])
 
 
 def test_on_windows_no_command_has_a_single_quote(tmp_path, monkeypatch):
-    monkeypatch.setattr(definitions, "WINDOWS", True)
+    monkeypatch.setattr(jobs, "WINDOWS", True)
     made = pipeline(tmp_path, KOREAN, pages=True, folds=2)
     roots = {r"..\..\..": r"cd /d ..\..\.. && python", r"D:\Field work\asr": r'cd /d "D:\Field work\asr" && python'}
     for root, start in roots.items():
-        monkeypatch.setattr(definitions, "_root_from", lambda _, root=root: PureWindowsPath(root))
+        monkeypatch.setattr(jobs, "_root_from", lambda _, root=root: PureWindowsPath(root))
         for job in made.jobs.values():
-            command = definitions.stage_entry(job, PureWindowsPath(made.folder))["cmd"]
+            command = jobs.stage_entry(job, PureWindowsPath(made.folder))["cmd"]
             assert command.startswith(start)
             assert "'" not in command
             assert f"--params studies/.runs/trial/{job.name}/params.yaml" in command

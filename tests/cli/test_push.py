@@ -146,9 +146,9 @@ def test_files_that_the_hub_passed_over_or_changed_are_not_called_pushed(hub, ru
         push(run, "me/model")
 
 
-def test_the_cache_can_be_seen_and_cleared(workspace, tmp_path, capsys):
-    workspace("wav2vec2").run("train")
+def test_the_cache_can_be_seen_and_cleared(run, monkeypatch, capsys):
+    monkeypatch.setenv("ALLOGRAPH_CACHE", str(cache := run.folder.with_name("cache")))
     main(["cache", "--clear", "transcripts"])
     assert float(capsys.readouterr().out.split("features")[1].split()[0]) > 0
     main(["cache", "--clear"])
-    assert not list(tmp_path.glob("cache/features/*/*"))
+    assert not list(cache.glob("features/*/*"))

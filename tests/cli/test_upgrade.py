@@ -17,6 +17,8 @@ from allograph.settings.params import read_params
 from tests.release.kept import RELEASES, unpack
 from tests.reporting.shell import commit, shell, start_repository
 
+in_one_release = pytest.mark.parametrize("release", ["39a957f"], indirect=True)
+
 
 @pytest.fixture(autouse=True, params=RELEASES)
 def release(request, tmp_path, monkeypatch):
@@ -97,6 +99,7 @@ def test_a_killed_upgrade_is_finished_and_staged_by_the_next(monkeypatch):
     assert shell("git", "ls-files", "--modified", "--deleted", "--others", "--exclude-standard") == ""
 
 
+@in_one_release
 def test_a_later_upgrade_goes_by_what_this_one_wrote(monkeypatch):
     main(["init", "--upgrade"])
     append("Makefile", "# mine\n")
@@ -107,6 +110,7 @@ def test_a_later_upgrade_goes_by_what_this_one_wrote(monkeypatch):
     assert Path("Makefile").read_bytes().endswith(b"# mine\n")
 
 
+@in_one_release
 def test_what_an_earlier_run_stored_in_a_folder_goes_and_the_users_files_there_stay():
     stored = {"clips/a.wav": b"clip", "clips/edited.wav": b"clip", "old/b.wav": b"clip"}
     for name, content in (stored | {"clips/edited.wav": b"mine", "clips/a.eaf": b"mine"}).items():

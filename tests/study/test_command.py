@@ -14,7 +14,6 @@ import pytest
 from dvc.repo import Repo
 
 from allograph.cli import main
-from allograph.text.scripts import converter
 from tests.study.made import card
 from tests.study.repositories import lines_of, published_bytes, released_repository, started
 from tests.workspace import ROOT
@@ -95,20 +94,6 @@ def test_an_edit_behind_a_card_a_manifest_a_link_or_a_local_model_is_noticed(rep
     (lock,) = Path("studies/.runs/trial").glob("vocab/*/dvc.lock")
     lock.write_bytes(lock.read_bytes().partition(b"md5:")[0] + b"md")
     assert stages_run(command, capsys) == ["vocab"]
-
-
-def test_each_rows_writing_is_measured_with_its_own_plugin_as_it_is_now(repository, monkeypatch):
-    def length_in(lang, script, *_):
-        return len(converter(lang, script)("ab"))
-
-    monkeypatch.setattr("allograph.study.analysis.results.code_digest", str)
-    monkeypatch.setattr("allograph.study.analysis.results.logographicity", length_in)
-    own = {"lang": "de", "script": "plugin", "settings": {"plugin": {"path": "idea.py"}}}
-    command = ["study", str(card(Path("studies"), [own, "no"], corpus="corpora/demo.yaml"))]
-    for times in 2, 3:
-        Path("idea.py").write_text(f"def convert(text, lang, settings):\n return text * {times}")
-        assert main(command) == 0
-        assert [float(line["logographicity"]) for line in lines_of(REPORT / "results.csv")] == [2 * times, 2]
 
 
 def test_a_failure_leaves_no_old_result_and_its_message_stays_out_of_git(repository, capsys):

@@ -1,6 +1,10 @@
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
+from dvc.cli import main as dvc
 
 from allograph.cli import main
 from tests.project.history.project import FILES, missing, write_results
@@ -18,10 +22,12 @@ def original(tmp_path_factory):
     write_results(missing(6), project / "prepared/poor", resolved={"layers": 4, "dropout": 0.1}, quality="poor")
     write_results(missing(1), project / "prepared/good", resolved={"layers": 6, "dropout": 0.1}, quality="good")
     start_repository(top)
-    shell("dvc", "init", "--subdir", cwd=project)
-    shell("dvc", "repro", cwd=project)
-    commit(top)
-    shell("dvc", "exp", "run", "-n", "trial", "-S", "train.quality=good", cwd=project)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(project)
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        assert dvc(["init", "--subdir"]) == dvc(["repro"]) == 0
+        commit(top)
+        assert dvc(["exp", "run", "-n", "trial", "-S", "train.quality=good"]) == 0
     shell("git", "reset", "-q", "--hard", cwd=top)
     for folder in (".dvc/cache", ".dvc/tmp", "data"):
         shutil.rmtree(project / folder)

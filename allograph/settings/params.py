@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -30,9 +30,10 @@ class PluginSettings(Section):
 
     @property
     def label(self) -> str:
-        """The file's name and its settings, for a table. It is empty with no plugin."""
-        own = ", ".join(f"{key}={value}" for key, value in (self.model_extra or {}).items())
-        return PurePath(self.path).name + (f" ({own})" if own else "") if self.path else ""
+        """The file's name and its settings, for reports, which show no folder. It is empty with no plugin."""
+        settings = (self.model_extra or {}).items()
+        own = ", ".join(f"{key}={PureWindowsPath(str(value)).name}" for key, value in settings)
+        return PureWindowsPath(self.path).name + (f" ({own})" if own else "") if self.path else ""
 
     def find(self) -> Plugin | None:
         return Plugin.at(self.path, self.model_extra or {}) if self.path else None

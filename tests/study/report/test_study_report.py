@@ -191,13 +191,17 @@ def test_budgets_get_a_curve_for_a_paper_and_only_our_own_files_are_removed(tmp_
 
 
 def test_a_plugin_and_its_metrics_are_columns_and_its_row_gets_a_verdict(tmp_path):
-    idea = {"lang": "cs", "name": "idea", "settings": {"plugin": {"path": "ideas/tones.py", "weight": 0.3}}}
+    idea = {
+        "lang": "cs",
+        "name": "idea",
+        "settings": {"plugin": {"path": "ideas/tones.py", "weight": 0.3, "list": "/home/me/a.txt"}},
+    }
     made = study(tmp_path, ["cs", idea], seeds=[0, 1])
     runs = [finished(trial, 0.3 if trial.row == "cs" else 0.1) for trial in made.trials]
     runs[2:] = [replace(run, rates=run.rates | {"tone_er": 0.25}) for run in runs[2:]]
     report = write_report(made, runs)
     text = report.read_text(encoding="utf-8").replace("\\", "")
     assert re.search(r"\| Row \| Plugin \|.* tone_er \|\n", text)
-    assert re.search(r"\| idea \| tones.py \(weight=0.3\) \|.* 0.250 ± 0.000 \|\n", text)
+    assert re.search(r"\| idea \| tones.py \(weight=0.3, list=a.txt\) \|.* 0.250 ± 0.000 \|\n", text)
     assert "| cs | idea | CER | better |" in text
     assert [line["plugin_tone_er"] for line in lines_of(report.with_name("results.csv"))] == ["", "", "0.25", "0.25"]

@@ -79,16 +79,12 @@ def write_jsonl(path: Path, rows: Iterable[Record]) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
         for row in rows:
             file.write(json.dumps(plain(row), ensure_ascii=False, allow_nan=False) + "\n")
-        # DVC warns of an output with no bytes.
-        if not file.tell():
-            file.write("\n")
 
 
 def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
     with _existing(path).open("rb") as file:
         for number, line in enumerate(file, 1):
-            if not line.isspace():
-                yield _parse(line, f"{path}, line {number}")
+            yield _parse(line, f"{path}, line {number}")
 
 
 class _TextualConstructor(SafeConstructor):

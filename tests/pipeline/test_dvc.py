@@ -101,7 +101,6 @@ def test_a_temporary_experiment_runs_every_stage_and_the_workspace_gets_its_outp
     assert run.left == []
     assert ran(run.again) == ("report",)
     assert "site-packages" not in run.temporary, "a library's warning: see `_NOISE` in console.py"
-    assert "is empty" not in run.temporary
 
 
 def test_each_stage_writes_the_files_that_it_declares_and_no_other(run):

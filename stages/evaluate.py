@@ -42,7 +42,7 @@ def main(run: Run) -> None:
         rates = [f"{name} {scores.get(name):.3f}" for name in SHOWN if name in scores]
         say(f"{split}: {', '.join(rates)} (clips: {scores['clips']})")
     if failure := blank_output(predictions):
-        warn(f"{failure} The report says whether the model is undertrained or has learnt nothing.")
+        warn(f"{failure} That is the trained network alone. The report says whether it only needs more training.")
 
 
 def start() -> None:

@@ -1,6 +1,7 @@
 """Bring a repository that an earlier `init` made up to this version, and keep what the user has changed."""
 
 import difflib
+import itertools
 import os
 import re
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from allograph.core.console import say, warn
 from allograph.core.errors import UserError
 from allograph.core.migrations import FIRST_RELEASE_DEFAULTS, is_earlier_declaration
 from allograph.core.stages import LOCAL_STATE
-from allograph.core.storage import editable_yaml, read_json, write_bytes, yaml_text
+from allograph.core.storage import editable_yaml, read_json, read_yaml, write_bytes, yaml_text
 from allograph.project.git import git, local_rules, media_rules
 from allograph.project.repository import (
     RECORD,
@@ -20,11 +21,12 @@ from allograph.project.repository import (
     repository_files,
     write_record,
 )
-from allograph.settings.params import completed_params
+from allograph.settings.params import completed_params, with_settings
 
 # The first release kept no record of what it wrote.
 _FIRST_RECORD = Path(__file__).with_name("first_release.json")
 _BACKUPS = LOCAL_STATE / "before-upgrade"
+_EXTRA_TEXT = "corpora/extra-text.txt"
 
 
 def upgrade_repository(folder: Path) -> bool:
@@ -71,6 +73,8 @@ def upgrade_repository(folder: Path) -> bool:
             _show_difference(name, present, new)
     if (version := folder / "allograph.version").is_file():
         version.unlink()
+    if _EXTRA_TEXT in written:
+        ours += _move_extra_text(folder)
     lock_outputs(folder)
 
     in_git = bool(git(folder, "rev-parse", "--git-dir", check=False))
@@ -85,6 +89,20 @@ def upgrade_repository(folder: Path) -> bool:
     if in_git:
         git(folder, "update-index", "--add", "--", RECORD)
     return not in_git or bool(git(folder, "diff", "--cached", "--name-only", "--", RECORD, *ours))
+
+
+def _move_extra_text(folder: Path) -> list[str]:
+    """Earlier releases invited the user's sentences into a file that git tracks. Returns the names to stage."""
+    old, params = folder / _EXTRA_TEXT, folder / "params.yaml"
+    if old.is_file() and not old.is_symlink():
+        names = (f"recordings/extra-text{f'-{number}' if number else ''}.txt" for number in itertools.count())
+        name = next(name for name in names if not os.path.lexists(folder / name))
+        if params.is_file() and read_yaml(params)["train"].get("lm_text") == _EXTRA_TEXT:
+            write_bytes(params, with_settings(params.read_bytes(), {"train.lm_text": name}))
+        (folder / name).parent.mkdir(exist_ok=True)
+        old.rename(folder / name)
+        say(f"Moved your {_EXTRA_TEXT} to {name}, which git ignores. `train.lm_text` gives it to the language model.")
+    return [_EXTRA_TEXT, params.name]
 
 
 def _replace(folder: Path, name: str, present: bytes | None, new: bytes | None) -> None:

@@ -52,7 +52,7 @@ def test_what_nobody_edited_becomes_what_init_writes_now(capsys):
 
 
 def test_what_the_user_edited_or_deleted_stays_so_and_the_difference_is_shown(capsys):
-    edited = ("docs/settings.md", "corpora/extra-text.txt", "requirements.txt", "stages/train.py")
+    edited = ("docs/settings.md", "requirements.txt", "stages/train.py")
     for name in edited:
         append(name, "# mine\n")
     Path("docs/study.md").unlink()
@@ -127,3 +127,15 @@ def test_each_form_points_to_the_other(tmp_path):
         main(["init", "."])
     with pytest.raises(SystemExit, match="not a repository that `allograph init` made"):
         main(["init", "--upgrade", str(tmp_path)])
+
+
+@in_one_release
+def test_the_users_sentences_move_to_where_git_does_not_see_them():
+    append("corpora/extra-text.txt", "a private sentence\n")
+    edit("params.yaml", "lm_text: null", "lm_text: corpora/extra-text.txt")
+    write_bytes(Path("recordings/extra-text.txt"), b"another file")
+    assert main(["init", "--upgrade"]) == 0
+    assert Path(read_params(Path("params.yaml")).train.lm_text).read_text().endswith("a private sentence\n")
+    assert Path("recordings/extra-text.txt").read_text() == "another file"
+    shell("git", "add", "-A")
+    assert "extra-text" not in shell("git", "ls-files")

@@ -22,7 +22,7 @@ def test_the_default_probe_learns_czech(speech, tmp_path):
 
     model, clips = allograph.load(run.paths.model), {clip.id: clip for clip in read_clips(run.paths.corpus)}
     for row in run.predictions()[:3]:
-        assert model.transcribe(clips[row["id"]].waveform()) == row["hypothesis_final"]
+        assert model.transcribe(clips[row["id"]].waveform(), sampling_rate=16000) == row["hypothesis_final"]
 
 
 def test_a_published_model_and_its_extended_vocabulary_transcribe_as_stock_transformers(speech, tmp_path):

@@ -5,11 +5,15 @@ import os
 import re
 import shutil
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import psutil
+
+from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.stages import dvc_yaml
 from allograph.core.storage import write_bytes
@@ -34,6 +38,10 @@ def params_with(settings: Mapping[str, object]) -> bytes:
 
 def prepare(repository: Path) -> None:
     """Make the repository, or bring it up to this version. What `init` tells a researcher is of no use here."""
+    if _pipeline_runs_in(repository):
+        say("Waiting for the rest of an earlier run to end.")
+    while _pipeline_runs_in(repository):
+        time.sleep(0.5)
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         if not repository.exists():
             # A kill must not leave half a repository under its real name.
@@ -44,6 +52,14 @@ def prepare(repository: Path) -> None:
         elif (repository / "dvc.yaml").read_text(encoding="utf-8") != dvc_yaml() and upgrade_repository(repository):
             identity = [word for item in missing_identity(repository).items() for word in ("-c", "=".join(item))]
             git(repository, *identity, "commit", "--quiet", "-m", "Upgrade allograph")
+
+
+def _pipeline_runs_in(repository: Path) -> bool:
+    """The pipeline of a round that was killed goes on until it next prints, and holds DVC's lock meanwhile."""
+    place = str(repository.resolve())
+    processes = (process.info for process in psutil.process_iter(["cwd", "cmdline"]))
+    words = (word for process in processes if process["cwd"] == place for word in process["cmdline"] or ())
+    return any(word == "repro" or word.startswith("stages.") for word in words)
 
 
 def run(repository: Path, settings: Mapping[str, object], progress: Progress) -> list[str]:

@@ -2,6 +2,7 @@ import io
 import json
 import random
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -328,6 +329,15 @@ def test_a_wrong_choice_is_refused_and_not_remembered(folder, run, flags, messag
     with pytest.raises(SystemExit, match=message):
         run(folder[0], *flags)
     assert History.of(folder[0]) == History(folder[0])
+
+
+def test_a_round_waits_for_the_pipeline_of_one_that_was_killed(tmp_path):
+    pipeline.prepare(repository := tmp_path / "repository")
+    script = "import time; print(flush=True); time.sleep(1); open('ended', 'w')"
+    with subprocess.Popen([sys.executable, "-c", script, "repro"], cwd=repository, stdout=subprocess.PIPE) as left:
+        left.stdout.readline()
+        pipeline.prepare(repository)
+        assert (repository / "ended").exists()
 
 
 def test_a_second_round_at_once_is_refused(folder, run):

@@ -64,8 +64,13 @@ def commit(folder: Path, message: str, names: Sequence[str]) -> None:
     """Commit these paths alone, if they have changed. Nothing else of the user's is staged or committed."""
     git(folder, "add", "--force", "--", *names)
     if git(folder, "diff", "--cached", "--name-only", "--", *names):
-        identity = [word for key, value in missing_identity(folder).items() for word in ("-c", f"{key}={value}")]
-        git(folder, *identity, "commit", "--quiet", "-m", message, "--", *names)
+        commit_staged(folder, message, names)
+
+
+def commit_staged(folder: Path, message: str, names: Sequence[str] = ()) -> None:
+    """Commit all that is staged, or only these paths. It needs no git identity."""
+    identity = [word for key, value in missing_identity(folder).items() for word in ("-c", f"{key}={value}")]
+    git(folder, *identity, "commit", "--quiet", "-m", message, "--", *names)
 
 
 def keep_out_of_git(paths: Iterable[Path]) -> None:

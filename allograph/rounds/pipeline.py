@@ -17,7 +17,7 @@ from allograph.core.console import say
 from allograph.core.errors import UserError
 from allograph.core.stages import dvc_yaml
 from allograph.core.storage import write_bytes
-from allograph.project.git import git, missing_identity
+from allograph.project.git import commit_staged
 from allograph.project.repository import create_repository, reproduce
 from allograph.project.upgrade import upgrade_repository
 from allograph.settings.params import default_params, with_settings
@@ -50,8 +50,7 @@ def prepare(repository: Path) -> None:
             create_repository(scratch)
             scratch.rename(repository)
         elif (repository / "dvc.yaml").read_text(encoding="utf-8") != dvc_yaml() and upgrade_repository(repository):
-            identity = [word for item in missing_identity(repository).items() for word in ("-c", "=".join(item))]
-            git(repository, *identity, "commit", "--quiet", "-m", "Upgrade allograph")
+            commit_staged(repository, "Upgrade allograph")
 
 
 def _pipeline_runs_in(repository: Path) -> bool:

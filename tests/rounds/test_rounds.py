@@ -26,6 +26,8 @@ from allograph.rounds.folder import Folder, Line
 from allograph.rounds.history import History
 from tests import tiny
 from tests.corpus.annotated import save
+from tests.release.kept import unpack
+from tests.reporting.shell import commit, start_repository
 from tests.workspace import PREPARE, ROOT, Workspace
 
 
@@ -329,6 +331,14 @@ def test_a_wrong_choice_is_refused_and_not_remembered(folder, run, flags, messag
     with pytest.raises(SystemExit, match=message):
         run(folder[0], *flags)
     assert History.of(folder[0]) == History(folder[0])
+
+
+def test_the_repository_of_an_earlier_version_is_upgraded_and_committed(tmp_path):
+    start_repository(repository := unpack("repository", tmp_path / "repository", "39a957f"))
+    commit(repository)
+    pipeline.prepare(repository)
+    assert git(repository, "log", "-1", "--format=%s") == "Upgrade allograph"
+    assert git(repository, "status", "--porcelain") == ""
 
 
 def test_a_round_waits_for_the_pipeline_of_one_that_was_killed(tmp_path):

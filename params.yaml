@@ -1,7 +1,7 @@
 # docs/settings.md explains every key.
 lang: en
 corpus: corpora/demo.yaml
-model: openai/whisper-base
+model: auto
 script: native
 seed: 0
 
@@ -28,6 +28,7 @@ train:
   tuned_layers: auto
   tuned_epochs: auto
   tuned_lr: auto
+  tuned_copies: auto
   int8: auto
   freeze_front_end: true
   freeze_layers: auto

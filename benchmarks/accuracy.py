@@ -14,15 +14,18 @@ KOREAN = {"lang": "ko", "corpus": "ko-zeroth/split.tsv"}
 KICHWA = {"lang": "qu", "corpus": "qu-killkan/ten-minutes.tsv"}
 TUSOM = {"lang": "und", "corpus": "tusom-tusom2021/ten-minutes.tsv"}
 AN4 = {"lang": "en", "corpus": "en-an4/manifest.tsv"}
+SMALL = {"model": "openai/whisper-small"}
 TURBO = {"model": "openai/whisper-large-v3-turbo"}
 W2V_BERT = {"model": "facebook/w2v-bert-2.0"}
 CASES: dict[str, dict[str, Any]] = {
     "cs": CZECH,
+    "cs-small": CZECH | SMALL,
     "cs-turbo": CZECH | TURBO,
     "ko-turbo": KOREAN | TURBO,
     "qu": KICHWA,
-    "qu-w2v-bert": KICHWA | W2V_BERT,
-    "tusom-w2v-bert": TUSOM | W2V_BERT,
+    "qu-turbo": KICHWA | TURBO,
+    "tusom": TUSOM,
+    "tusom-turbo": TUSOM | TURBO,
     "an4": AN4,
 }
 # Run only when named.
@@ -30,6 +33,8 @@ OTHER_METHODS: dict[str, dict[str, Any]] = {
     "cs-whisper-full": CZECH | {"train": {"method": "full"}},
     "cs-whisper-lora": CZECH | {"train": {"method": "lora"}},
     "cs-wav2vec2-full": CZECH | {"model": "facebook/wav2vec2-base-960h", "train": {"method": "full", "epochs": 4}},
+    "qu-w2v-bert": KICHWA | W2V_BERT,
+    "tusom-w2v-bert": TUSOM | W2V_BERT,
     "qu-w2v-bert-full": KICHWA | W2V_BERT | {"train": {"method": "full"}},
 }
 COLUMNS = ["Case", "`cer_final`", "`wer_final`", "By seed", "`cer`", "Untrained", "Decoder", "Minutes", "Of CPU", "GB"]

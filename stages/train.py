@@ -25,7 +25,7 @@ def main(run: Run) -> None:
     with (
         resource_errors(),
         started() as processes,
-        train(params, clips, vocabulary, processes, corpus.get("public", False)) as trained,
+        train(params, clips, vocabulary, processes, corpus) as trained,
     ):
         if processes.is_main:
             save_model(trained.model, paths.model)

@@ -1,4 +1,4 @@
-"""Other ways for a training clip to sound: faster or slower, or in a noisy room."""
+"""Other ways for a training clip to sound: faster or slower, through another microphone, or in a noisy room."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +16,10 @@ SIGNAL_TO_NOISE_DB = (5.0, 20.0)
 REVERBERATION_SECONDS = (0.15, 0.7)
 DIRECT_TO_REVERBERANT_DB = (0.0, 12.0)
 SHARE_REVERBERANT = 0.5
+# A microphone's gain is drawn at this many frequencies, which lie closer together at the low end, as in hearing.
+MICROPHONE_BANDS, MICROPHONE_DEVIATION_DB = 8, 4.0
+SHARE_OF_COPIES_NOISY = 0.3
+COPY_SPEEDS = (0.88, 1.12, 0.94, 1.06, 0.83, 1.17)
 # What is held in memory of the user's noise recordings, all together.
 MOST_NOISE_SECONDS = 1800
 
@@ -26,9 +30,15 @@ class View(NamedTuple):
     """Which of the clip's noisy copies, counted from 1. 0 adds none."""
     draw: int = 0
     """Which of a plugin's augmentations of the clip, counted from 1. 0 is none."""
+    microphone: int = 0
+    """Through which of the clip's random microphones it is heard, counted from 1. Some of them add noise."""
 
 
 CLEAN = View()
+
+
+def perturbed_copies(count: int) -> list[View]:
+    return [View(COPY_SPEEDS[number % len(COPY_SPEEDS)], microphone=number + 1) for number in range(count)]
 
 
 class Augmenter:
@@ -42,6 +52,10 @@ class Augmenter:
         """The same for the same `name`, which is the clip's digest, so that its features can be cached."""
         if view.speed != 1:
             waveform = soxr.resample(waveform, SAMPLE_RATE * view.speed, SAMPLE_RATE)
+        if view.microphone:
+            rng = np.random.default_rng([view.microphone, int(name, 16)])
+            waveform = _equalized(waveform, rng)
+            waveform = self._noisy(waveform, rng) if rng.random() < SHARE_OF_COPIES_NOISY else waveform
         if view.noise:
             waveform = self._noisy(waveform, np.random.default_rng([int(name, 16), view.noise]))
         if view.draw and self.plugin:
@@ -78,6 +92,14 @@ def _by_plugin(plugin: Plugin, waveform: np.ndarray, rng: np.random.Generator) -
     if not np.isfinite(samples).all():
         raise plugin.wrong_result("augment", "NaN or infinity", wanted)
     return np.ascontiguousarray(samples, np.float32)
+
+
+def _equalized(waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    size = 1 << len(waveform).bit_length()
+    spectrum = np.fft.rfft(waveform, size)
+    bands, drawn = np.linspace(0, 1, MICROPHONE_BANDS), rng.normal(0, MICROPHONE_DEVIATION_DB, MICROPHONE_BANDS)
+    gains_db = np.interp(np.linspace(0, 1, len(spectrum)) ** 0.5, bands, drawn)
+    return np.fft.irfft(spectrum * 10 ** (gains_db / 20), size)[: len(waveform)].astype(np.float32)
 
 
 def _reverberant(waveform: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -24,7 +24,7 @@ Segment = Callable[[str], Sequence[str]]
 WORD_LIST_SHARE = 0.25
 UNIT_ORDER, WORD_ORDER = 6, 2
 # Training chooses the first two on valid.
-WEIGHT, BONUS, BEAMS, SPACE_COST = 0.85, 1.3, 16, 0.75
+WEIGHT, BONUS, BEAMS, SPACE_COST = 1.0, 1.4, 16, 0.75
 MOST_PHRASES = 1_000_000
 _SPACE_SYMBOLS = ("<space>", "<sp>", "<spc>", "|", "▁", "_", "#")
 _UNSPACED = regex.compile(r"▁.|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")

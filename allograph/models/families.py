@@ -21,18 +21,19 @@ class Family:
     """Its `FrozenEncoder`, for probes."""
     depth_key: str
     """The configuration's name for the number of encoder layers."""
-    probe_layer: Callable[[int], int]
-    """The layer that a probe reads by default, given how many there are."""
+    probe_layer: Callable[[int, bool], int]
+    """The layer that a probe reads by default, given how many there are and whether it knows the language well."""
     can_write: Callable[[Pretrained, str, Sequence[str]], bool]
     """Whether a checkpoint, untrained, has a score worth reporting on these texts of this language."""
 
 
-def _two_thirds(depth: int) -> int:
+def _two_thirds(depth: int, _: bool) -> int:
     return max(1, round(depth * 2 / 3))
 
 
-def _near_the_top(depth: int) -> int:
-    return depth if depth <= 6 else round(depth * 5 / 6)
+def _near_the_top(depth: int, known: bool) -> int:
+    """The top of a deep Whisper serves the languages that it knows, and sounds are clearest lower down."""
+    return depth if depth <= 6 else round(depth * (5 / 6 if known else 0.7))
 
 
 _WAV2VEC2 = Family(

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _TYPICAL_FRAMES = 256
+# Plain products keep a score for every pair of frames.
+_MOST_PLAIN_FRAMES = 1000
 
 
 @cache
@@ -133,6 +135,14 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     heads = zip(*(part.flatten(0, 1).contiguous() for part in (scaled, keys, values.mT)), strict=True)
     mixed = [product(product(query, key, flat_bias).softmax(-1), value) for query, key, value in heads]
     return torch.stack(mixed).view(queries.shape)
+
+
+def trained_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    """In bf16 on a CPU, the fused kernel's backward pass takes three times as long as plain products do."""
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16 and queries.shape[2] <= _MOST_PLAIN_FRAMES):
+        return functional.scaled_dot_product_attention(queries, keys, values, bias)
+    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+    return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1) @ values
 
 
 def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:

@@ -12,11 +12,13 @@ from allograph.settings.train import TrainSettings
 
 # Below this width, rounding to int8 saves no time, and there is too little in a layer to be worth tuning.
 NARROWEST_REAL = 256
-WIDEST_CHEAP = 768
+WIDEST_CHEAP = 512
 MOST_WARMUP = 500
 # Of the usual epochs, for a model that starts from an earlier one.
 CONTINUING_SHARE = 0.4
 STUDENT_SHARE = 0.5
+# Each perturbed copy costs a pass of the encoder and room in the cache.
+COPIES, MOST_HOURS_COPIED = 2, 1.0
 
 # From this many hours on, an accelerator tunes the whole model.
 HOURS_FOR_FINE_TUNING = 10
@@ -53,7 +55,8 @@ SHARED_DEFAULTS: dict[str, Any] = {
     "freeze_layers": 0,
     "tuned_layers": 0,
     "tuned_epochs": 6,
-    "tuned_lr": 1.5e-4,
+    "tuned_lr": 3e-4,
+    "tuned_copies": 0,
     "stretch": 0.0,
     "consistency": 0.0,
     "int8": False,
@@ -92,9 +95,13 @@ class Task:
     """The memory of one accelerator."""
     sharded: bool = False
     fixed_shapes: bool = False
+    decoder_writes_language: bool = False
     decoder_knows_language: bool = False
+    """Whether it also writes it well."""
     unlabelled: bool = False
     continuing: bool = False
+    demo: bool = False
+    """Whether the speech is the demo's, which is there to be quick."""
 
 
 @dataclass(frozen=True)
@@ -126,12 +133,15 @@ class Recipe:
     tuned_layers: int
     tuned_epochs: int
     tuned_lr: float
+    tuned_copies: int
     stretch: float
     consistency: float
     int8: bool
     warmup_steps: int = MOST_WARMUP
     eval_steps: int | None = None
     patience: int | None = None
+    copies: int = 0
+    """Of each clip, perturbed, in this phase."""
     student: bool = False
     """Whether this is a phase on a teacher's transcripts."""
 
@@ -157,12 +167,12 @@ class Recipe:
 
     def for_tuning(self) -> "Recipe":
         """For a probe's second phase, in which its head has less left to learn."""
-        return replace(self, epochs=self.tuned_epochs, lr=self.lr / 3)
+        return replace(self, epochs=self.tuned_epochs, lr=self.lr / 3, copies=self.tuned_copies)
 
     def for_student(self) -> "Recipe":
         """For a phase on transcribed and unlabelled audio together, whose epochs are longer."""
         epochs, tuned_epochs = (math.ceil(count * STUDENT_SHARE) for count in (self.epochs, self.tuned_epochs))
-        return replace(self, epochs=epochs, tuned_epochs=tuned_epochs, head_steps=0, student=True)
+        return replace(self, epochs=epochs, tuned_epochs=tuned_epochs, tuned_copies=0, head_steps=0, student=True)
 
     def resolved(self) -> dict[str, Any]:
         """The `train` section, with a value in place of each `auto`."""
@@ -188,12 +198,12 @@ def resolve_recipe(settings: TrainSettings, pretrained: Pretrained, precision: s
     method = "none" if settings.epochs == 0 else chosen
     values = SHARED_DEFAULTS | DEFAULTS[chosen, family.objective] | {"layers": depth}
     if method == "probe":
-        values["layers"] = max(1, depth // 2) if has_ctc_head(config) else family.probe_layer(depth)
+        known = task.decoder_knows_language
+        values["layers"] = max(1, depth // 2) if has_ctc_head(config) else family.probe_layer(depth, known)
         if width_of(config) >= NARROWEST_REAL:
             values["int8"] = task.on_cpu and settings.precision == "auto" and precision == "fp32"
-            if task.unlabelled or not task.decoder_knows_language:
-                kept = values["layers"] if settings.layers == "auto" else settings.layers
-                values["tuned_layers"] = min(kept // 2, 3 if width_of(config) <= WIDEST_CHEAP else 2)
+            kept = values["layers"] if settings.layers == "auto" else settings.layers
+            values |= _tuning(kept, width_of(config), task)
     elif method != "none" and has_ctc_head(config) and settings.vocabulary == "new":
         # The top of a trained recogniser is specialised in its old language's spelling, and hinders a new one.
         values["layers"] = max(1, round(depth * 2 / 3))
@@ -214,6 +224,17 @@ def resolve_recipe(settings: TrainSettings, pretrained: Pretrained, precision: s
     recipe = Recipe(settings, task, _pass_seconds(settings, config, chosen, task), **values)
     _check(recipe, pretrained)
     return recipe
+
+
+def _tuning(layers: int, width: int, task: Task) -> dict[str, Any]:
+    """A probe's second phase. In a language that a large Whisper knows, its decoder does most of the work."""
+    is_cheap = width <= WIDEST_CHEAP
+    pays = task.unlabelled or (not task.demo and (is_cheap or not task.decoder_knows_language))
+    return {
+        "tuned_layers": min(layers // 2, 3 if is_cheap else 2) if pays else 0,
+        "tuned_lr": SHARED_DEFAULTS["tuned_lr"] / (1 if width <= TUNED_WIDTH["ctc"] else 2),
+        "tuned_copies": COPIES if task.hours <= MOST_HOURS_COPIED else 0,
+    }
 
 
 def _method(settings: TrainSettings, config: dict[str, Any], objective: str, task: Task) -> str:

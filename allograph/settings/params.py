@@ -50,8 +50,9 @@ class Params(Section):
     """Any language code, such as `cs` or `zh-CN`. One that is unknown to allograph works with `script: native`."""
     corpus: str = Field("corpora/demo.yaml", min_length=1)
     """The path of a card, a corpus folder or a manifest; see [corpora](corpora.md)."""
-    model: str = Field("openai/whisper-base", min_length=1)
-    """A Hub id, `id@revision`, or a local folder."""
+    model: str = Field("auto", min_length=1)
+    """A Hub id, `id@revision`, or a local folder. `auto` is `openai/whisper-base` in a language that Whisper knows
+    well, and `openai/whisper-small` in any other."""
     script: str = "native"
     """The writing system to train and score in; see [writing systems](scripts.md)."""
     seed: int = Field(0, ge=0, lt=2**31)

@@ -59,6 +59,8 @@ class TrainSettings(Section):
     """Passes over the training split in that second phase."""
     tuned_lr: Positive | Auto = "auto"
     """The peak learning rate of those layers. The head goes on at a third of `lr`."""
+    tuned_copies: Count | Auto = "auto"
+    """That phase also hears this many copies of each clip, each at another speed and through another microphone."""
     int8: bool | Auto = "auto"
     """Run the frozen layers in 8-bit integers, on a CPU (`probe`)."""
     freeze_front_end: bool = True

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from allograph.core.errors import UserError
 from allograph.core.storage import read_yaml
 from allograph.corpus.card import Card
+from allograph.models.pretrained.coverage import BASE_MODEL
 from allograph.settings.params import Params
 from allograph.settings.section import Section, checked
 from allograph.study.corpora import choose_corpus
@@ -143,9 +144,11 @@ def read_study(path: Path, name: str | None = None, root: Path | None = None, ov
                 f"{place}: {min(clash)} is under `settings`, but the card varies it. Remove one of the two."
             )
         own = {"lang": row.lang, "script": row.script, "corpus": corpus.setting}
-        values = merged(
-            settings, varied, forced, own, {"data": {"folds": card.folds, "fold": None}} if card.folds else {}
-        )
+        folds: Layer = {"data": {"folds": card.folds, "fold": None}} if card.folds else {}
+        values = merged(settings, varied, forced, own, folds)
+        if values.get("model", "auto") == "auto":
+            # A model for each language would pass for a difference between the languages.
+            values["model"] = BASE_MODEL
         for seed in card.seeds:
             params = _params(values | {"seed": seed}, f"{place} (with -S)" if forced else place)
             trial = Trial(row.label, Condition(model, budget), params, corpus)

@@ -16,19 +16,20 @@ from allograph.inference.engine import Engine
 from allograph.models.config import DECODERS, DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import WHISPER_SECONDS, build_decoder, final_decoder
 from allograph.models.saved import SavedModel, as_untrained
-from allograph.scoring.rates import count_errors
+from allograph.scoring.rates import Edits, count_errors, edits_of_each, pooled
 from allograph.text.spelling import UNCONVERTED
 from allograph.training.phases import Training
-from allograph.training.validation import validation_clips
+from allograph.training.validation import sure_gain, validation_clips
 
 # More clips would cost time and memory, and would seldom change the choice.
 MOST_CLIPS = 100
-# The language model's weight, and the bonus for each unit that offsets it. The first wins ties. A finer grid only
-# fits the noise of a small valid split.
-LM_WEIGHTS = ((WEIGHT, BONUS), (1.1, 1.6), (0.6, 0.9), (0.3, 0.4))
-# CTC's weight beside the decoder, where the decoder alone is the better of the two, and where it is the worse.
-CTC_WEIGHTS_BESIDE_BETTER = (0.3, 0.15)
-CTC_WEIGHTS_BESIDE_WORSE = (0.4,)
+# The language model's weight, and the bonus for each unit that offsets it. The first suits sentences, and the
+# others single words. A finer grid only fits the noise of a small valid split.
+LM_WEIGHTS = ((WEIGHT, BONUS), (0.6, 0.9), (0.3, 0.4))
+# CTC's weight beside the decoder, where the decoder alone is the better of the two, and where it is the worse. With
+# each is a further bonus for each unit, since a decoder that is unsure of every token prefers too few of them.
+BESIDE_BETTER = ((0.3, 0.0), (0.15, 0.0))
+BESIDE_WORSE = ((0.3, 0.8), (0.4, 0.0))
 # A decoder this many times worse than CTC has nothing to add to it.
 HOPELESS = 8.0
 # Scripts in which a text's beginning converts to the beginning of the converted text, as a search needs.
@@ -40,8 +41,12 @@ CLEARLY_WORSE = 1.1
 @dataclass(frozen=True)
 class Tried:
     choice: DecoderChoice
-    cer: float
     texts: list[str]
+    edits: list[Edits]
+
+    @property
+    def cer(self) -> float:
+        return pooled(self.edits).rate or 0.0
 
 
 @dataclass(frozen=True)
@@ -140,10 +145,12 @@ def choose_decoder(
     def attempt(choice: DecoderChoice) -> Tried:
         decoder: Decoder = build_decoder(model, config, choice, search)
         texts = engine.in_batches(decoder, outputs, attrgetter("seconds"), f"Trying {DECODERS[choice.name]}")
-        return Tried(choice, count_errors(references, texts).rate or 0.0, texts)
+        return Tried(choice, texts, edits_of_each(references, texts))
 
     def best(choices: Iterable[DecoderChoice]) -> Tried:
-        return min(map(attempt, choices), key=lambda tried: tried.cer)
+        """The first is the usual one."""
+        found = list(map(attempt, choices))
+        return max(found, key=lambda other: sure_gain(found[0].edits, other.edits))
 
     tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:
@@ -152,10 +159,11 @@ def choose_decoder(
             published = published_choice("attention", [clip.native for clip in training])
             tried.append(attention := attempt(published))
             if config.script in _SEARCHABLE and attention.cer < HOPELESS * lm.cer:
-                weights = CTC_WEIGHTS_BESIDE_BETTER if attention.cer < lm.cer else CTC_WEIGHTS_BESIDE_WORSE
+                weights = BESIDE_BETTER if attention.cer < lm.cer else BESIDE_WORSE
                 joint = replace(lm.choice, name="joint", forbidden=published.forbidden)
+                choices = (replace(joint, ctc_weight=own, lm_bonus=joint.lm_bonus + more) for own, more in weights)
                 # Before the decoder alone, so that it wins a tie: it cannot loop.
-                tried.insert(-1, best(replace(joint, ctc_weight=weight) for weight in weights))
+                tried.insert(-1, best(choices))
 
     winner = min(tried, key=lambda one: one.cer)
     scores: dict[DecoderName, float] = {one.choice.name: round(one.cer, 4) for one in tried}

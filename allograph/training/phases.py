@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from allograph.audio.augmentation import Augmenter, View
+from allograph.audio.augmentation import Augmenter, View, perturbed_copies
 from allograph.core.console import say, warn
 from allograph.corpus.clips import Clip
 from allograph.inference.engine import Engine
@@ -17,13 +17,14 @@ from allograph.models.devices.processes import Processes
 from allograph.models.interface import SpeechModel
 from allograph.models.log import Validated
 from allograph.models.recipe import Recipe
+from allograph.scoring.rates import edits_of_each
 from allograph.training.checkpoints import checkpoints_of, deciding, fingerprint
 from allograph.training.loader import Loader
 from allograph.training.loop import Loop, rank
 from allograph.training.sampler import Example, Sampler, spread
 from allograph.training.stepper import Stepper
 from allograph.training.trackers import Trackers
-from allograph.training.validation import Validator, validation_clips
+from allograph.training.validation import Validator, sure_gain, validation_clips
 
 # A new output layer starts from the statistics of this many clips' features, and of this many texts.
 CLIPS_TO_CALIBRATE, TEXTS_TO_CALIBRATE = 48, 2000
@@ -77,8 +78,8 @@ class Training:
             if phase.title:
                 say(phase.title)
             outcome = self._run(loader, examples, phase.recipe)
-            if best and best.scores and rank(best.scores, by) < rank(outcome.scores, by):
-                say(f"That did not lower the valid {by}, so the weights are kept as they were before it.")
+            if best and best.scores and self._did_harm(best, outcome, by):
+                say(f"That raised the valid {by}, so the weights are kept as they were before it.")
                 model.load_state_dict(before, strict=False)
             else:
                 best = outcome
@@ -97,9 +98,17 @@ class Training:
         seconds = recipe.batch_seconds * settings.accumulation
         clips = settings.batch_size and settings.batch_size * settings.accumulation
         views = [View(speed, noise) for speed in recipe.speeds for noise in range(2 if settings.noise else 1)]
+        views += perturbed_copies(recipe.copies)
         # Each draw costs a probe a pass of its encoder, which is most of its work.
         draws = 0 if not self.augment.plugin else math.inf if recipe.fine_tunes else settings.augment_draws
         return Sampler(examples, seconds, clips, self.seed, views, self.processes.fixed_shapes, draws)
+
+    def _did_harm(self, before: Outcome, after: Outcome, by: str) -> bool:
+        """A later phase is nearly always the better, so a small valid split must be clear that it is not."""
+        if by == "loss" or before.scores.get(by) == after.scores.get(by):
+            return rank(before.scores, by) < rank(after.scores, by)
+        references = [clip.reference for clip in validation_clips(self.valid, self.lang)]
+        return sure_gain(*(edits_of_each(references, each.hypotheses, by) for each in (after, before))) > 0
 
     def _run(self, loader: Loader, examples: Sequence[Example], recipe: Recipe) -> Outcome:
         """One phase. Steps and epochs are counted on from the last."""

@@ -17,7 +17,7 @@ from allograph.models.families import family_of, tuned_class
 from allograph.models.folder import is_probe, model_digest
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
-from allograph.models.pretrained.coverage import has_ctc_head, knows_well
+from allograph.models.pretrained.coverage import has_ctc_head, knows_well, model_for
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe, Task, resolve_recipe
@@ -44,7 +44,7 @@ class Start:
 
 
 def starting_point(
-    params: Params, vocabulary: Vocabulary, hours: float, unlabelled: bool, processes: Processes
+    params: Params, vocabulary: Vocabulary, hours: float, unlabelled: bool, demo: bool, processes: Processes
 ) -> Start:
     settings, device = params.train, processes.device
     precision = resolve_precision(settings.precision, device)
@@ -56,8 +56,10 @@ def starting_point(
         sharded=is_sharded(),
         fixed_shapes=processes.fixed_shapes,
         unlabelled=unlabelled,
+        demo=demo,
     )
-    folder = locate(settings.start_from or params.model)
+    name = settings.start_from or model_for(params.model, params.lang)
+    folder = locate(name)
     earlier = read_config(folder) if settings.start_from or (folder / CONFIG).is_file() else None
     if earlier and settings.start_from:
         _refuse_contradictions(params, earlier, folder)
@@ -69,19 +71,15 @@ def starting_point(
     if earlier and settings.start_from and is_probe(folder):
         model = probe = Probe.open(folder, processes.inference_device)
         pretrained = probe.parts.pretrained
-        task = replace(
-            task,
-            continuing=True,
-            decoder_knows_language=_decoder_knows(pretrained, params.lang) and knows_well(params.lang),
-        )
+        task = replace(_with_decoder(task, pretrained, params.lang), continuing=True)
         recipe = _continue_probe(probe, settings, precision, task)
         probe.follow(recipe, vocabulary)
         probe.precision = inference_precision
         use_fast_kernels(probe, precision, device)
     else:
         with processes.state.local_main_process_first():
-            pretrained = find_pretrained(settings.start_from or params.model, settings, lang=params.lang)
-        task = replace(task, decoder_knows_language=_decoder_knows(pretrained, params.lang) and knows_well(params.lang))
+            pretrained = find_pretrained(name, settings, lang=params.lang)
+        task = _with_decoder(task, pretrained, params.lang)
         if earlier and settings.start_from:
             task, settings = replace(task, continuing=True), _continuing_settings(settings, earlier, pretrained)
         elif earlier and settings.epochs != 0:
@@ -89,7 +87,7 @@ def starting_point(
         recipe = resolve_recipe(settings, pretrained, precision, task)
         model = build_model(pretrained, params.lang, replace(recipe, precision=inference_precision), vocabulary, device)
     if isinstance(model, Probe):
-        model.keeps_decoder = model.parts.has_decoder and _decoder_knows(pretrained, params.lang)
+        model.keeps_decoder = model.parts.has_decoder and task.decoder_writes_language
 
     config = _configure(params, pretrained, recipe, vocabulary)
     if earlier:
@@ -121,7 +119,7 @@ def _refuse_contradictions(params: Params, parent: ModelConfig, folder: Path) ->
     name, _, revision = params.model.partition("@")
     place = locate(params.model)
     # A folder is recorded by its name alone, and may have been moved since.
-    same = name == parent.model or (place.is_dir() and place.resolve().name == Path(parent.model).name)
+    same = name in ("auto", parent.model) or (place.is_dir() and place.resolve().name == Path(parent.model).name)
     if re.fullmatch("[0-9a-f]{7,40}", revision):
         same = same and parent.revision.startswith(revision)
     if not (same or place.resolve() == folder.resolve()):
@@ -143,9 +141,10 @@ def _refuse_another_head(earlier: ModelConfig, folder: Path) -> None:
         raise UserError(f"{folder} has {had}, and this run has another. Use the same, or train from a published model.")
 
 
-def _decoder_knows(pretrained: Pretrained, lang: str) -> bool:
+def _with_decoder(task: Task, pretrained: Pretrained, lang: str) -> Task:
     config = pretrained.read_config()
-    return bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
+    writes = bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
+    return replace(task, decoder_writes_language=writes, decoder_knows_language=writes and knows_well(lang))
 
 
 def _continuing_settings(settings: TrainSettings, parent: ModelConfig, pretrained: Pretrained) -> TrainSettings:

@@ -17,6 +17,7 @@ from allograph.core.roles import Role
 from allograph.core.storage import file_digest, locate, write_text
 from allograph.corpus.clips import Clip, with_role
 from allograph.corpus.files import AUDIO_SUFFIXES, files_ending
+from allograph.corpus.summary import CorpusSummary
 from allograph.decoding.lm_building import build_search
 from allograph.decoding.lm_text import extra_text
 from allograph.inference.baseline import Baseline, published_choice
@@ -61,9 +62,9 @@ class Trained:
 
 @contextmanager
 def train(
-    params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, processes: Processes, public: bool = False
+    params: Params, clips: Sequence[Clip], vocabulary: Vocabulary, processes: Processes, corpus: CorpusSummary
 ) -> Iterator[Trained]:
-    """Save the result inside the block: checkpoints are kept until it ends well. `public` is of the corpus."""
+    """Save the result inside the block: checkpoints are kept until it ends well."""
     # What can be refused is refused before the work.
     settings = params.train
     tracker_options(settings.trackers)
@@ -71,7 +72,7 @@ def train(
     torch.set_float32_matmul_precision(settings.matmul_precision)
     transcribed, unlabelled = with_role(clips, Role.TRAIN), bool(with_role(clips, Role.UNLABELLED))
     examples = weighted_examples(transcribed, params.lang)
-    start = starting_point(params, vocabulary, epoch_hours(examples), unlabelled, processes)
+    start = starting_point(params, vocabulary, epoch_hours(examples), unlabelled, corpus["synthetic"], processes)
     model, config = start.model, start.config
     saved = SavedModel(config, model, plain_decoder(model, config, EvaluateSettings()), start.trained_on)
     if teacher := teacher_folder(settings.teacher, config, unlabelled):
@@ -88,6 +89,7 @@ def train(
 
     with ExitStack() as kept:
         normalize, lm_text = config.normalize_audio, file_digest(extra.path) if extra else ""
+        public = corpus.get("public", False)
         training = Training(
             clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public, lm_text
         )

@@ -12,13 +12,15 @@ from allograph.inference.engine import Engine, over_clips
 from allograph.models.devices.processes import Processes
 from allograph.models.log import Validated
 from allograph.scoring.clips import blank_output
-from allograph.scoring.rates import count_errors
+from allograph.scoring.rates import Edits, count_errors
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.measures import entropy_bits
 from allograph.training.sampler import spread
 
 # More would slow every validation, and seldom change which weights are kept. Evaluate scores them all.
 MOST_CLIPS = 1000
+# On a few dozen clips, a lower error rate is often luck. This many standard errors are taken off a gain.
+MARGIN = 0.7
 # A model that ignores the audio can get the loss down to about the labels' entropy, and somewhat under it with CTC.
 PLATEAU = 0.75
 # Transcripts must fit their own references this much better than they fit other clips'.
@@ -41,6 +43,12 @@ def validation_clips(valid: Sequence[Clip], lang: str) -> Sequence[Clip]:
         if any(clip.reference for clip in clips):
             return spread(clips, MOST_CLIPS)
     return []
+
+
+def sure_gain(usual: Sequence[Edits], other: Sequence[Edits]) -> float:
+    """How many errors `other` saves on the same clips, less what chance would. Above 0, it beats the usual choice."""
+    saved = [before.errors - after.errors for before, after in zip(usual, other, strict=True)]
+    return sum(saved) - MARGIN * math.hypot(*saved)
 
 
 class Validator:

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from allograph.audio import augmentation
-from allograph.audio.augmentation import CLEAN, Augmenter, View
+from allograph.audio.augmentation import CLEAN, Augmenter, View, perturbed_copies
 from allograph.core.errors import UserError
 from tests import tiny
 
@@ -45,3 +45,19 @@ def test_a_silent_noise_file_is_refused(tmp_path):
     soundfile.write(tmp_path / "quiet.wav", np.zeros(800), 16000)
     with pytest.raises(UserError, match=r"quiet.wav is silent"):
         Augmenter([tmp_path / "quiet.wav"])
+
+
+def test_perturbed_copies_differ_in_speed_and_tone_and_are_the_same_each_time(monkeypatch):
+    monkeypatch.setattr(augmentation, "SHARE_OF_COPIES_NOISY", 0.0)
+    white = np.random.default_rng(0).standard_normal(32_000).astype(np.float32)
+    slow, fast = (Augmenter()(white, view, "ab") for view in perturbed_copies(2))
+    assert len(slow) > 1.1 * len(white) > 1.2 * len(fast)
+    assert np.array_equal(slow, Augmenter(seed=5)(white, perturbed_copies(1)[0], "ab"))
+
+    def band_levels(name):
+        heard = Augmenter()(white, View(microphone=1), name)
+        gains = np.abs(np.fft.rfft(heard)) / np.abs(np.fft.rfft(white))
+        return np.array([20 * np.log10(np.median(band)) for band in np.array_split(gains, 40)])
+
+    assert 3 < np.ptp(band_levels("ab")) < 25
+    assert np.abs(band_levels("ab") - band_levels("cd")).max() > 3

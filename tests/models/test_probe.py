@@ -11,8 +11,10 @@ from torch import nn
 from allograph.models.config import DecoderChoice
 from allograph.models.ctc import frames_needed
 from allograph.models.decoders import build_decoder
+from allograph.models.families import FAMILIES as FAMILY_TABLE
 from allograph.models.int8 import Int8Linear, quantize
 from allograph.models.interface import collate
+from allograph.models.kernels import trained_attention
 from allograph.models.masking import length_mask
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.regularizers import disagreement, masked, stretched
@@ -126,19 +128,49 @@ def test_disagreement_is_the_symmetric_divergence_of_real_frames():
 @pytest.mark.parametrize(
     ("width", "task", "train", "expected"),
     [
-        (512, Task(decoder_knows_language=True), {}, (0, True)),
-        (512, Task(decoder_knows_language=True, unlabelled=True), {}, (3, True)),
+        (512, Task(decoder_knows_language=True), {}, (3, True)),
+        (512, Task(demo=True), {}, (0, True)),
+        (768, Task(decoder_knows_language=True), {}, (0, True)),
+        (768, Task(decoder_knows_language=True, unlabelled=True), {}, (2, True)),
         (512, Task(), {"precision": "fp32"}, (3, False)),
         (1280, Task(on_cpu=False), {}, (2, False)),
         (512, Task(), {"layers": 2}, (1, True)),
     ],
 )
-def test_layers_are_tuned_where_the_decoder_cannot_help(width, task, train, expected, pretrained, monkeypatch):
+def test_layers_are_tuned_where_that_is_cheap_or_the_decoder_cannot_help(
+    width, task, train, expected, pretrained, monkeypatch
+):
     found = find_pretrained(str(pretrained("whisper")), TrainSettings())
     config = found.read_config() | {"d_model": width, "encoder_layers": 6}
     monkeypatch.setattr(type(found), "read_config", lambda _: config)
     recipe = resolve_recipe(TrainSettings(**train), found, "fp32", task)
     assert (recipe.tuned_layers, recipe.int8) == expected
+
+
+@pytest.mark.parametrize(("depth", "known", "unknown"), [(6, 6, 6), (12, 10, 8), (32, 27, 22)])
+def test_a_deep_whisper_is_read_lower_down_in_a_language_that_it_lacks(depth, known, unknown):
+    assert [FAMILY_TABLE["whisper"].probe_layer(depth, knows) for knows in (True, False)] == [known, unknown]
+
+
+def test_only_a_probe_that_keeps_the_decoder_pays_for_its_padding(pretrained):
+    whole, light = (parts(pretrained("whisper"), 1, for_decoder=needed) for needed in (True, False))
+    (before,), (after,) = (source.encoder(CPU)(CLIPS[:1]) for source in (whole, light))
+    assert (whole.has_decoder, light.has_decoder) == (True, False)
+    assert len(before.padding) - len(after.padding) == 32
+    torch.testing.assert_close(after.frames, before.frames, atol=0.02, rtol=0)
+
+
+def test_plain_attention_gives_the_fused_kernels_output_and_gradients():
+    inputs = torch.randn(3, 2, 4, 20, 8, generator=torch.Generator().manual_seed(0))
+    bias = length_mask(torch.tensor([20, 11]), 20)[:, None, None].float().log()
+
+    def results(kernel, dtype):
+        own = inputs.to(dtype, copy=True).requires_grad_()
+        output = kernel(*own, bias)
+        return output.float(), torch.autograd.grad(output.square().sum(), own)[0].float()
+
+    fused = results(nn.functional.scaled_dot_product_attention, torch.float32)
+    torch.testing.assert_close(results(trained_attention, torch.bfloat16), fused, atol=0.1, rtol=0.05)
 
 
 def test_a_probes_decoder_may_write_the_signs_of_its_training_text(pretrained, monkeypatch):

@@ -17,6 +17,12 @@ def test_a_row_wins_over_the_card_and_the_command_line_over_both(tmp_path):
     assert chosen == [("no", 0.1, 1, 2), ("de", 0.5, 1, 2)]
 
 
+@pytest.mark.parametrize("settings", [{}, {"model": "auto"}])
+def test_languages_share_one_model_unless_the_card_says_otherwise(tmp_path, settings):
+    found = study(tmp_path, ["cs", "qu"], settings=settings)
+    assert {trial.params.model for trial in found.trials} == {"openai/whisper-base"}
+
+
 def test_every_model_meets_every_budget_and_seed(tmp_path):
     keys = {"models": ["a/b", "c/d"], "budgets": [60, 30], "seeds": [0, 1]}
     trials = study(tmp_path, ["en"], **keys).trials

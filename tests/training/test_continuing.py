@@ -11,10 +11,14 @@ from safetensors.torch import load_file
 from allograph.cli import main
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
+from allograph.evaluation import predictions
 from allograph.inference.engine import Engine
 from allograph.models.config import read_config
+from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.saved import open_model
 from allograph.settings.evaluate import EvaluateSettings
+from allograph.settings.train import TrainSettings
+from allograph.training import start
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 
@@ -80,6 +84,25 @@ def test_a_model_of_the_first_release_can_be_trained_on(kind, workspace):
 def test_settings_that_contradict_the_parent_are_refused(model, method, way_out, workspace):
     with pytest.raises(UserError, match=f"{way_out}.*-S train.start_from=null"):
         workspace("wav2vec2", start_from=RELEASED / "probe", method=method).set(model=model).run("train")
+
+
+@pytest.mark.slow
+def test_auto_is_the_parents_model(workspace):
+    run = workspace("wav2vec2", start_from=RELEASED / "probe", method="auto", **UNMOVED).set(model="auto")
+    assert read_config(run.run("train").paths.model).model == read_config(RELEASED / "probe").model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lang", "expected"), [("cs", "openai/whisper-base"), ("qu", "openai/whisper-small")])
+def test_auto_follows_the_language(lang, expected, workspace, pretrained, monkeypatch):
+    asked, tiny_whisper = [], find_pretrained(str(pretrained("whisper")), TrainSettings())
+    for module in (start, predictions):
+        monkeypatch.setattr(module, "find_pretrained", lambda name, *_, **__: asked.append(name) or tiny_whisper)
+    run = workspace("whisper", method="probe", steps=1).set(
+        model="auto", lang=lang, evaluate={"untrained": True, "max_tokens": 2}
+    )
+    run.run(*PREPARE, "train", "evaluate")
+    assert asked == [expected] * 2
 
 
 @pytest.mark.slow

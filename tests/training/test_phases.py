@@ -12,13 +12,17 @@ import soundfile
 import torch
 
 import allograph
+from allograph.audio.augmentation import Augmenter
 from allograph.core.errors import UserError
 from allograph.inference.engine import Engine
 from allograph.models.decoders import build_decoder
 from allograph.models.probe.encoder import FrozenEncoder
 from allograph.models.saved import open_model
+from allograph.scoring.rates import Edits
 from allograph.training import self_training
 from allograph.training.loop import Loop
+from allograph.training.phases import Training
+from allograph.training.validation import sure_gain
 from tests import tiny
 from tests.workspace import PREPARE, Workspace
 
@@ -81,6 +85,38 @@ def test_the_frozen_layers_are_loaded_once_and_leave_memory_before_tuning(worksp
     monkeypatch.setattr(Loop, "run", looping)
     workspace("w2v-bert", **QUICK, epochs=1, tuned_layers=1, tuned_epochs=1).run("train")
     assert (len(weights), held) == (1, [True, False])
+
+
+@pytest.mark.slow
+def test_only_tuning_hears_perturbed_copies(workspace, monkeypatch):
+    heard, loop, augment = [], Loop.run, Augmenter.__call__
+    monkeypatch.setattr(Loop, "run", lambda phase: heard.append(set()) or loop(phase))
+    monkeypatch.setattr(Augmenter, "__call__", lambda *given: heard[-1].add(given[2].microphone) or augment(*given))
+    workspace("whisper", **QUICK, epochs=1, tuned_layers=1, tuned_epochs=1, tuned_copies=2).run("train")
+    assert heard == [set(), {1, 2}]
+
+
+@pytest.mark.parametrize(
+    ("errors", "replaces"), [([2] * 20, False), ([0, 4] * 9 + [2, 0], False), ([1] * 10 + [2] * 10, True)]
+)
+def test_the_usual_choice_gives_way_only_to_more_than_luck(errors, replaces):
+    assert (sure_gain([Edits(2, length=9)] * 20, [Edits(count, length=9) for count in errors]) > 0) == replaces
+
+
+@pytest.mark.slow
+def test_tuning_is_kept_although_valid_is_worse_by_one_letter(workspace, monkeypatch):
+    outcomes, run_phase = [], Training._run
+
+    def scripted(training, *arguments):
+        texts = [clip.reference for clip in training.valid]
+        written = [texts[0] + "aa", *texts[1:]] if not outcomes else [texts[0], texts[1] + "aaa", *texts[2:]]
+        outcome = run_phase(training, *arguments)
+        outcomes.append(outcome._replace(hypotheses=written, scores=outcome.scores | {"cer": 0.1 + len(outcomes) / 99}))
+        return outcomes[-1]
+
+    monkeypatch.setattr(Training, "_run", scripted)
+    run = workspace("whisper", **QUICK, epochs=1, tuned_layers=1, tuned_epochs=1).run("train")
+    assert run.summary()["best_step"] == outcomes[1].best_step > outcomes[0].best_step
 
 
 @pytest.mark.slow

@@ -65,7 +65,8 @@ class Probe(CtcOutputModel):
 
     @classmethod
     def for_training(cls, pretrained: Pretrained, lang: str, recipe: Recipe, vocabulary: Vocabulary) -> "Probe":
-        frozen = FrozenLayers(recipe.layers - recipe.tuned_layers, recipe.precision, recipe.int8)
+        layers, for_decoder = recipe.layers - recipe.tuned_layers, recipe.task.decoder_writes_language
+        frozen = FrozenLayers(layers, recipe.precision, recipe.int8, for_decoder=for_decoder)
         alphabet = Alphabet.of_units(vocabulary.units)
         probe = cls(PretrainedParts(pretrained, frozen), pretrained.key, alphabet, SHAPE, [lang])
         if own := PluginHead.of_run(len(probe.head.mean), len(alphabet.tokens)):

@@ -27,6 +27,8 @@ class FrozenLayers:
     int8: bool = False
     format_1: bool = False
     """That format read the encoder through its last layer norm, and kept less of Whisper's padding."""
+    for_decoder: bool = True
+    """Whether Whisper's decoder will read them. It needs far more of the padding than a CTC head does."""
 
     def usable_on(self, device: torch.device) -> "FrozenLayers":
         lacking = self.precision == "bf16" and not has_bf16(device)
@@ -50,7 +52,7 @@ class PretrainedParts:
     @property
     def has_decoder(self) -> bool:
         config = self.pretrained.read_config()
-        return bool(config.get("decoder_layers")) and not self.frozen.format_1
+        return bool(config.get("decoder_layers")) and self.frozen.for_decoder and not self.frozen.format_1
 
     def encoder(self, device: torch.device) -> Any:
         with _loading:

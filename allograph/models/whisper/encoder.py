@@ -78,7 +78,8 @@ class FrozenWhisper(FrozenEncoder):
         super().__init__(pretrained, frozen, device)
         self.padding = passes.FORMAT_1_PADDING
         if not frozen.format_1:
-            self.padding = passes.sampled_padding(self.network.config.d_model)
+            width = self.network.config.d_model
+            self.padding = passes.sampled_padding(width) if frozen.for_decoder else passes.PADDING_FOR_CTC
             self.most_samples = WINDOW_SAMPLES
 
     @classmethod

@@ -19,6 +19,7 @@ from torch.nn import functional
 from allograph.audio.files import SAMPLE_RATE
 from allograph.core.errors import UserError
 from allograph.core.storage import read_json
+from allograph.models import kernels
 from allograph.models.folder import has_content
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.whisper import passes
@@ -50,13 +51,8 @@ def _mel_filters(bins: int) -> Tensor:
 
 
 class EncoderLayer(nn.Module):
-    self_attn: Any
-    self_attn_layer_norm: Any
-
     def forward(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
-        normed = self.self_attn_layer_norm(hidden)
-        memory = passes.keys_and_values(self.self_attn, normed)
-        return passes.feed_forward(self, hidden + passes.attend(self.self_attn, normed, memory, attn_mask=bias))
+        return passes.encoder_layer(self, hidden, bias, kernels.trained_attention)
 
 
 def load_encoder(pretrained: Pretrained, layers: range) -> Any:

@@ -6,6 +6,7 @@ silent frames are kept, and attention weighs each as all the frames that it stan
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -26,7 +27,7 @@ class SampledPadding(NamedTuple):
     """How many of them stand side by side."""
 
 
-FORMAT_1_PADDING = SampledPadding(31, 1)
+FORMAT_1_PADDING, PADDING_FOR_CTC = SampledPadding(31, 1), SampledPadding(32, 4)
 
 
 def sampled_padding(width: int) -> SampledPadding:
@@ -88,7 +89,7 @@ def _sample(start: int, end: int, padding: SampledPadding, at_random: bool) -> T
 def run_layers(encoder: Any, hidden: Tensor, bias: Tensor | None) -> Encoded:
     for layer in encoder.layers:
         if not (encoder.training or torch.is_grad_enabled()):
-            hidden = _infer_layer(layer, hidden, bias)
+            hidden = encoder_layer(layer, hidden, bias, kernels.attention)
         elif not (encoder.training and encoder.layerdrop and torch.rand(()) < encoder.layerdrop):
             hidden = layer(hidden, bias)
     return Encoded(encoder.layer_norm(hidden), bias)
@@ -104,10 +105,10 @@ def decode(decoder: Any, tokens: Tensor, encoded: Encoded) -> Tensor:
     return decoder.layer_norm(hidden)
 
 
-def _infer_layer(layer: Any, hidden: Tensor, bias: Tensor | None) -> Tensor:
+def encoder_layer(layer: Any, hidden: Tensor, bias: Tensor | None, kernel: Callable[..., Tensor]) -> Tensor:
     attention, normed = layer.self_attn, layer.self_attn_layer_norm(hidden)
     keys, values = (_heads(attention, project(normed)) for project in (attention.k_proj, attention.v_proj))
-    mixed = kernels.attention(_heads(attention, attention.q_proj(normed)), keys, values, bias)
+    mixed = kernel(_heads(attention, attention.q_proj(normed)), keys, values, bias)
     return feed_forward(layer, hidden + attention.out_proj(mixed.transpose(1, 2).flatten(2)))
 
 

@@ -10,7 +10,7 @@ import psutil
 
 from allograph.core.cache import size_limit
 from allograph.models import recipe
-from allograph.models.pretrained.coverage import knows_well
+from allograph.models.pretrained.coverage import BASE_MODEL, SMALL_MODEL, knows_well
 from allograph.settings.params import override
 
 LONGEST_WAIT_MINUTES = 240
@@ -61,22 +61,28 @@ class _Option(NamedTuple):
     reason: str
 
 
+_TURBO = "openai/whisper-large-v3-turbo"
+_KNOWS, _LACKS = "Whisper knows this language", "Whisper knows little of this language"
 _KNOWN = (
-    _Option("openai/whisper-large-v3-turbo", 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, "Whisper knows this language"),
-    _Option("openai/whisper-base", 74e6, 512, 3, 40, 0.04, 0.12, 0.35, "Whisper knows this language"),
+    _Option(_TURBO, 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, _KNOWS),
+    _Option(BASE_MODEL, 74e6, 1024, 3, 40, 0.04, 0.3, 0.35, _KNOWS),
 )
 _UNKNOWN = (
-    _Option("facebook/w2v-bert-2.0", 580e6, 2048, 8, 90, 0.5, 1.3, 0.55, "Whisper knows little of this language"),
-    _Option("openai/whisper-base", 74e6, 1024, 3, 40, 0.04, 0.51, 0.1, "Its top layers are tuned for a new language"),
+    _Option(_TURBO, 809e6, 2560, 6, 60, 0.35, 0.65, 0.4, _LACKS),
+    _Option(SMALL_MODEL, 244e6, 1536, 3, 30, 0.07, 0.33, 0.1, _LACKS),
 )
+# Only on a GPU, where the times of a probe do not apply.
+_UNKNOWN_FINE_TUNED = _Option("facebook/w2v-bert-2.0", 580e6, 0, 8, 90, 0, 0, 0, _LACKS)
 _PROBE = recipe.SHARED_DEFAULTS | recipe.DEFAULTS["probe", "ctc"]
 
 
 def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
     best, small = _KNOWN if knows_well(lang) else _UNKNOWN
-    settings: dict[str, str | int] = {"lang": lang, "corpus": corpus, "model": best.model}
+    fine_tunes = speech.train_seconds >= 3600 * recipe.HOURS_FOR_FINE_TUNING
+    on_gpu = _UNKNOWN_FINE_TUNED if fine_tunes and best in _UNKNOWN else best
+    settings: dict[str, str | int] = {"lang": lang, "corpus": corpus}
     if gpu := find_gpu():
-        return _on_gpu(best, speech, gpu, settings)
+        return _on_gpu(on_gpu, speech, gpu, settings | {"model": on_gpu.model})
 
     chosen, reason = best, f"{best.reason}, and this model does best."
     # A machine that is sold as having 8 GB reports a little less.
@@ -91,7 +97,7 @@ def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
         settings |= {"data.train_seconds": hours * 3600, "data.valid_seconds": 1800, "data.test_seconds": 1800}
     if part != whole:
         reason = (
-            f"Train on a GPU: with one, `allograph check` recommends {best.model} for all "
+            f"Train on a GPU: with one, `allograph check` recommends {on_gpu.model} for all "
             f"{whole.train_seconds / 3600:,.0f} hours. Here even {chosen.model} would take about "
             f"{_cpu_minutes(chosen, whole) / 60:,.0f} hours, so this command tries it on a sample."
         )

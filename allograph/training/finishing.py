@@ -16,7 +16,7 @@ from allograph.inference.engine import Engine
 from allograph.models.config import DECODERS, DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import WHISPER_SECONDS, build_decoder, final_decoder
 from allograph.models.saved import SavedModel, as_untrained
-from allograph.scoring.rates import Edits, count_errors, edits_of_each, pooled
+from allograph.scoring.rates import count_errors
 from allograph.text.spelling import UNCONVERTED
 from allograph.training.phases import Training
 from allograph.training.validation import sure_gain, validation_clips
@@ -41,12 +41,8 @@ CLEARLY_WORSE = 1.1
 @dataclass(frozen=True)
 class Tried:
     choice: DecoderChoice
+    cer: float
     texts: list[str]
-    edits: list[Edits]
-
-    @property
-    def cer(self) -> float:
-        return pooled(self.edits).rate or 0.0
 
 
 @dataclass(frozen=True)
@@ -145,12 +141,12 @@ def choose_decoder(
     def attempt(choice: DecoderChoice) -> Tried:
         decoder: Decoder = build_decoder(model, config, choice, search)
         texts = engine.in_batches(decoder, outputs, attrgetter("seconds"), f"Trying {DECODERS[choice.name]}")
-        return Tried(choice, texts, edits_of_each(references, texts))
+        return Tried(choice, count_errors(references, texts).rate or 0.0, texts)
 
     def best(choices: Iterable[DecoderChoice]) -> Tried:
-        """The first is the usual one."""
+        """The first is the usual one. Wrong words count too, since they are what people correct."""
         found = list(map(attempt, choices))
-        return max(found, key=lambda other: sure_gain(found[0].edits, other.edits))
+        return max(found, key=lambda other: sure_gain(references, found[0].texts, other.texts, ("cer", "wer")))
 
     tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:

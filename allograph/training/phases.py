@@ -17,7 +17,6 @@ from allograph.models.devices.processes import Processes
 from allograph.models.interface import SpeechModel
 from allograph.models.log import Validated
 from allograph.models.recipe import Recipe
-from allograph.scoring.rates import edits_of_each
 from allograph.training.checkpoints import checkpoints_of, deciding, fingerprint
 from allograph.training.loader import Loader
 from allograph.training.loop import Loop, rank
@@ -108,7 +107,7 @@ class Training:
         if by == "loss" or before.scores.get(by) == after.scores.get(by):
             return rank(before.scores, by) < rank(after.scores, by)
         references = [clip.reference for clip in validation_clips(self.valid, self.lang)]
-        return sure_gain(*(edits_of_each(references, each.hypotheses, by) for each in (after, before))) > 0
+        return sure_gain(references, after.hypotheses, before.hypotheses, [by]) > 0
 
     def _run(self, loader: Loader, examples: Sequence[Example], recipe: Recipe) -> Outcome:
         """One phase. Steps and epochs are counted on from the last."""

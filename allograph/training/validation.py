@@ -12,7 +12,7 @@ from allograph.inference.engine import Engine, over_clips
 from allograph.models.devices.processes import Processes
 from allograph.models.log import Validated
 from allograph.scoring.clips import blank_output
-from allograph.scoring.rates import Edits, count_errors
+from allograph.scoring.rates import clip_edits, count_errors
 from allograph.settings.evaluate import EvaluateSettings
 from allograph.text.measures import entropy_bits
 from allograph.training.sampler import spread
@@ -45,9 +45,12 @@ def validation_clips(valid: Sequence[Clip], lang: str) -> Sequence[Clip]:
     return []
 
 
-def sure_gain(usual: Sequence[Edits], other: Sequence[Edits]) -> float:
-    """How many errors `other` saves on the same clips, less what chance would. Above 0, it beats the usual choice."""
-    saved = [before.errors - after.errors for before, after in zip(usual, other, strict=True)]
+def sure_gain(references: Sequence[str], usual: Sequence[str], other: Sequence[str], metrics: Sequence[str]) -> float:
+    """How many errors `other` saves by these metrics, less what chance would. Above 0, it beats the usual choice."""
+    saved = [
+        sum(clip_edits(reference, before, name).errors - clip_edits(reference, after, name).errors for name in metrics)
+        for reference, before, after in zip(references, usual, other, strict=True)
+    ]
     return sum(saved) - MARGIN * math.hypot(*saved)
 
 

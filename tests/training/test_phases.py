@@ -18,7 +18,6 @@ from allograph.inference.engine import Engine
 from allograph.models.decoders import build_decoder
 from allograph.models.probe.encoder import FrozenEncoder
 from allograph.models.saved import open_model
-from allograph.scoring.rates import Edits
 from allograph.training import self_training
 from allograph.training.loop import Loop
 from allograph.training.phases import Training
@@ -100,7 +99,13 @@ def test_only_tuning_hears_perturbed_copies(workspace, monkeypatch):
     ("errors", "replaces"), [([2] * 20, False), ([0, 4] * 9 + [2, 0], False), ([1] * 10 + [2] * 10, True)]
 )
 def test_the_usual_choice_gives_way_only_to_more_than_luck(errors, replaces):
-    assert (sure_gain([Edits(2, length=9)] * 20, [Edits(count, length=9) for count in errors]) > 0) == replaces
+    written = ["a" * (9 - count) for count in errors]
+    assert (sure_gain(["a" * 9] * 20, ["a" * 7] * 20, written, ["cer"]) > 0) == replaces
+
+
+def test_errors_gathered_in_fewer_words_are_a_gain():
+    texts = [[text] * 9 for text in ("abc def", "xbc xef", "xxc def")]
+    assert sure_gain(*texts, ["cer", "wer"]) > 0 == sure_gain(*texts, ["cer"])
 
 
 @pytest.mark.slow

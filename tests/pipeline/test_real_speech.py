@@ -5,6 +5,7 @@ import transformers
 
 import allograph
 from allograph.corpus.clips import read_clips
+from allograph.scoring.rates import count_errors
 from tests.workspace import PREPARE, Workspace
 
 pytestmark = pytest.mark.slow
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_default_probe_learns_czech(speech, tmp_path):
     run = Workspace(tmp_path, lang="cs", corpus=speech / "cs-fillets/split.tsv")
-    run.set(data={"test_clips": 8}, train={"epochs": 6}, evaluate={"untrained": False})
+    run.set(data={"test_clips": 8}, train={"epochs": 6, "tuned_epochs": 2}, evaluate={"untrained": False})
     run.run(*PREPARE, "train", "evaluate", "report")
     scores = run.metrics()["valid"]
     assert scores["cer_final"] < scores["cer"] < 0.35
@@ -21,8 +22,10 @@ def test_the_default_probe_learns_czech(speech, tmp_path):
     assert run.summary()["revision"] == "e37978b90ca9030d5170a5c07aadb050351a65bb"
 
     model, clips = allograph.load(run.paths.model), {clip.id: clip for clip in read_clips(run.paths.corpus)}
-    for row in run.predictions()[:3]:
-        assert model.transcribe(clips[row["id"]].waveform(), sampling_rate=16000) == row["hypothesis_final"]
+    rows = run.predictions()[:8]
+    alone = [model.transcribe(clips[row["id"]].waveform(), sampling_rate=16000) for row in rows]
+    # Evaluate decodes in batches, where bf16 rounds otherwise, and so may break a near tie the other way.
+    assert count_errors([row["hypothesis_final"] for row in rows], alone).rate < 0.03
 
 
 def test_a_published_model_and_its_extended_vocabulary_transcribe_as_stock_transformers(speech, tmp_path):

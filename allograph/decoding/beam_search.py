@@ -45,6 +45,13 @@ class _Prefix:
         self.factor = factor
         self.children: dict[int, _Prefix] = {}
 
+    def tokens(self) -> list[int]:
+        ids, prefix = [], self
+        while prefix.parent:
+            ids.append(prefix.token)
+            prefix = prefix.parent
+        return ids[::-1]
+
 
 _Beam = dict[_Prefix, tuple[float, float]]
 """Best first: each prefix's score over all its alignments, and over those that end in a blank."""
@@ -82,6 +89,10 @@ class BeamSearch:
 
     def best_text(self, log_probs: np.ndarray, lang: str | None = None) -> str:
         """The best text for frames by tokens of log probabilities."""
+        return self.best_texts(log_probs, lang)[0][0]
+
+    def best_texts(self, log_probs: np.ndarray, lang: str | None = None) -> list[tuple[str, float]]:
+        """The last beam's distinct texts, best first. Only the differences between their log scores mean anything."""
         lm = self.lm_for(lang)
         beam: _Beam = {_Prefix(None, -1, lm.start, 1.0): (1.0, 1.0)}
         after_blank = True
@@ -91,12 +102,11 @@ class BeamSearch:
             elif not after_blank:
                 beam = {prefix: (total, total) for prefix, (total, _) in beam.items()}
             after_blank = not tokens
-        prefix = max(beam, key=lambda prefix: beam[prefix][0] * _exp(self.weight * lm.end(prefix.state)))
-        ids = []
-        while prefix.parent:
-            ids.append(prefix.token)
-            prefix = prefix.parent
-        return self.alphabet.spell(reversed(ids))
+        scores = {prefix: math.log(total) + self.weight * lm.end(prefix.state) for prefix, (total, _) in beam.items()}
+        texts: dict[str, float] = {}
+        for prefix in sorted(scores, key=scores.__getitem__, reverse=True):
+            texts.setdefault(self.alphabet.spell(prefix.tokens()), scores[prefix])
+        return list(texts.items())
 
     def _advance(self, lm: LanguageModel, beam: _Beam, blank: float, tokens: dict[int, float]) -> _Beam:
         found = []

@@ -16,7 +16,7 @@ from allograph.models.config import CONFIG, ModelConfig
 from allograph.models.decoders import final_decoder, in_hanzi_variant, published_settings
 from allograph.models.devices.hardware import best_device
 from allograph.models.families import family_of
-from allograph.models.pretrained.coverage import model_for
+from allograph.models.pretrained.coverage import whisper_code
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.saved import SavedModel, open_model, open_published, save_model
 from allograph.models.trained_on import TrainedOn
@@ -37,8 +37,13 @@ def transcribe_clips(name: str, lang: str, clips: Sequence[Clip]) -> list[Transc
 
 def save_published(params: Params, folder: Path) -> bool:
     """Save the published model so that it drafts as it is, and return whether it can write the language at all."""
-    lang = params.lang
-    pretrained = find_pretrained(model_for(params.model, lang), params.train, lang=lang)
+    from transformers.models.whisper.tokenization_whisper import LANGUAGES
+
+    lang, name = params.lang, params.published_model()
+    # This spares a download that could only end in a refusal.
+    if name.startswith("openai/whisper-") and whisper_code(lang) not in LANGUAGES:
+        return False
+    pretrained = find_pretrained(name, params.train, lang=lang)
     family = family_of(pretrained.read_config(), pretrained.name)
     if not family.can_write(pretrained, lang, []):
         return False

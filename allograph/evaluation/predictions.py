@@ -19,7 +19,6 @@ from allograph.models.config import ModelConfig, read_config
 from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.folder import BASE, has_content
-from allograph.models.pretrained.coverage import model_for
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.saved import open_model, open_plain
 from allograph.scoring.clips import Prediction, add_edits
@@ -129,7 +128,8 @@ def _untrained(params: Params, folder: Path, clips: Sequence[Clip], processes: P
 
 def _published(params: Params, folder: Path, config: ModelConfig) -> Pretrained | None:
     if not config.parent:
-        return find_pretrained(model_for(params.model, params.lang), params.train, config.revision, params.lang)
+        name = config.model if params.model == "auto" else params.model
+        return find_pretrained(name, params.train, config.revision, params.lang)
     if config.method == "probe" and has_content(folder / BASE / "tokenizer.json"):
         # A probe that holds Whisper's decoder holds the whole published model.
         return Pretrained.of_folder(folder / BASE, config.model, config.revision)

@@ -21,6 +21,7 @@ from allograph.decoding.spotting import CODE, CODE_SECONDS, EMISSION, Tape, comp
 from allograph.inference.segmentation import Segmentation, pieces
 from allograph.models.config import read_config
 from allograph.models.folder import BASE, CARD, CONFIG, has_content, model_files
+from allograph.settings.params import BASE_MODEL
 
 if TYPE_CHECKING:
     from allograph.inference.engine import Utterance
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 KIND = "search"
 FORMAT = 1
-DEFAULT_ENCODER = "openai/whisper-base"
 
 # A kill loses at most this much of the work on a recording.
 PART_SECONDS = 300
@@ -202,7 +202,7 @@ class SoundIndex(Index):
     dtype = CODE
 
     def __init__(self, model: Path | None, root: Path | None) -> None:
-        self._model = model or Path(DEFAULT_ENCODER)
+        self._model = model or Path(BASE_MODEL)
         self._root, self._is_trained = root, (self._model / CONFIG).is_file()
         self.key = self.current_key()
         super().__init__(root, read_config(self._model).segmentation if self._is_trained else "speech", self.key)

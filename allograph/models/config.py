@@ -17,10 +17,11 @@ from allograph.text.vocabulary import Vocabulary
 
 FORMAT = 3
 
-DecoderName = Literal["greedy", "lm", "attention", "joint", "untrained"]
+DecoderName = Literal["greedy", "lm", "rescored", "attention", "joint", "untrained"]
 DECODERS: dict[DecoderName, str] = {
     "greedy": "greedy CTC",
     "lm": "CTC with the language model",
+    "rescored": "CTC with the language model and the tuned decoder",
     "attention": "Whisper's decoder",
     "joint": "Whisper's decoder together with CTC",
     "untrained": "the model as it was before training",

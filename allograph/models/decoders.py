@@ -11,6 +11,7 @@ from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
 from allograph.models.whisper.decoder import WhisperWriter
 from allograph.models.whisper.joint import JointDecoder
+from allograph.models.whisper.rescoring import Rescorer
 from allograph.settings.evaluate import EvaluateSettings
 
 LANGUAGE_MODEL = "lm.json"
@@ -30,6 +31,8 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
     search = replace(search, weight=choice.lm_weight, bonus=choice.lm_bonus)
     if name == "lm" or not isinstance(model, Probe):
         return search
+    if name == "rescored":
+        return Rescorer(model.remainder, search, choice.ctc_weight)
 
     spelling = config.spelling()
     return JointDecoder(

@@ -17,6 +17,8 @@ MOST_WARMUP = 500
 # Of the usual epochs, for a model that starts from an earlier one.
 CONTINUING_SHARE = 0.4
 STUDENT_SHARE = 0.5
+# A tuned decoder's share of the tuned layers' epochs, its rate, and how many of their batches make one of its own.
+DECODER_SHARE, DECODER_LR, DECODER_BATCHES = 0.5, 1e-3, 2
 # Each perturbed copy costs a pass of the encoder and room in the cache.
 COPIES, MOST_HOURS_COPIED = 2, 1.0
 
@@ -95,6 +97,7 @@ class Task:
     """The memory of one accelerator."""
     sharded: bool = False
     fixed_shapes: bool = False
+    has_decoder: bool = False
     decoder_writes_language: bool = False
     decoder_knows_language: bool = False
     """Whether it also writes it well."""
@@ -150,6 +153,13 @@ class Recipe:
         """Whether every step runs the whole network, and not only what lies above cached features."""
         return self.method in ("full", "lora")
 
+    @property
+    def tunes_decoder(self) -> bool:
+        """Whether a probe that tunes layers also teaches Whisper's decoder the language, to rescore its texts."""
+        task = self.task
+        is_new = task.has_decoder and not task.decoder_knows_language
+        return bool(self.tuned_layers) and is_new and not (task.fixed_shapes or task.sharded)
+
     def total_steps(self, steps_per_epoch: int) -> int:
         return self.settings.steps or self.epochs * steps_per_epoch
 
@@ -168,6 +178,10 @@ class Recipe:
     def for_tuning(self) -> "Recipe":
         """For a probe's second phase, in which its head has less left to learn."""
         return replace(self, epochs=self.tuned_epochs, lr=self.lr / 3, copies=self.tuned_copies)
+
+    def for_decoder(self) -> "Recipe":
+        epochs = math.ceil(self.tuned_epochs * DECODER_SHARE)
+        return replace(self, epochs=epochs, lr=DECODER_LR, batch_seconds=DECODER_BATCHES * self.batch_seconds)
 
     def for_student(self) -> "Recipe":
         """For a phase on transcribed and unlabelled audio together, whose epochs are longer."""

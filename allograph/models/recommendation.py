@@ -10,8 +10,8 @@ import psutil
 
 from allograph.core.cache import size_limit
 from allograph.models import recipe
-from allograph.models.pretrained.coverage import BASE_MODEL, SMALL_MODEL, knows_well
-from allograph.settings.params import override
+from allograph.models.pretrained.coverage import knows_well
+from allograph.settings.params import SMALL_MODEL, override
 
 LONGEST_WAIT_MINUTES = 240
 # More cores than this add little to the small matrices of a probe's training.
@@ -65,7 +65,7 @@ _TURBO = "openai/whisper-large-v3-turbo"
 _KNOWS, _LACKS = "Whisper knows this language", "Whisper knows little of this language"
 _KNOWN = (
     _Option(_TURBO, 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, _KNOWS),
-    _Option(BASE_MODEL, 74e6, 1024, 3, 40, 0.04, 0.3, 0.35, _KNOWS),
+    _Option(SMALL_MODEL, 244e6, 768, 4, 40, 0.1, 0.3, 0.8, _KNOWS),
 )
 _UNKNOWN = (
     _Option(_TURBO, 809e6, 2560, 6, 60, 0.35, 0.65, 0.4, _LACKS),

@@ -23,7 +23,6 @@ from allograph.inference.drafting import Drafter, load_transcriber
 from allograph.inference.speakers import Voices
 from allograph.models.folder import copy_model
 from allograph.models.log import read_training
-from allograph.models.pretrained.coverage import model_for
 from allograph.project.repository import commit_run
 from allograph.rounds import pipeline
 from allograph.rounds.evidence import Change, Scored, is_worse
@@ -170,7 +169,7 @@ def _take_published(history: History, folder: Folder, params: Params, this: Roun
 
     pipeline.prepare(history.repository)
     if not save_published(params, history.repository / this.model):
-        model = model_for(params.model, params.lang)
+        model = params.published_model()
         have = f"{60 * folder.minutes:.0f} seconds in {len(folder.lines)} lines are" if folder.lines else "Nothing is"
         raise UserError(
             f'{have} transcribed in {folder.root}, and {model} cannot write "{params.lang}" untrained. '

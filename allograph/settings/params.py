@@ -39,6 +39,9 @@ class PluginSettings(Section):
         return Plugin.at(self.path, self.model_extra or {}) if self.path else None
 
 
+BASE_MODEL, SMALL_MODEL = "openai/whisper-base", "openai/whisper-small"
+
+
 class ReportSettings(Section):
     transcripts: bool | Literal["auto"] = "auto"
     """Show transcripts, characters and names in report.md, which is kept in git. `auto` does so only for the demo and
@@ -51,8 +54,8 @@ class Params(Section):
     corpus: str = Field("corpora/demo.yaml", min_length=1)
     """The path of a card, a corpus folder or a manifest; see [corpora](corpora.md)."""
     model: str = Field("auto", min_length=1)
-    """A Hub id, `id@revision`, or a local folder. `auto` is `openai/whisper-base` in a language that Whisper knows
-    well, and `openai/whisper-small` in any other."""
+    """A Hub id, `id@revision`, or a local folder. `auto` is `openai/whisper-small`, and for the demo
+    `openai/whisper-base`."""
     script: str = "native"
     """The writing system to train and score in; see [writing systems](scripts.md)."""
     seed: int = Field(0, ge=0, lt=2**31)
@@ -65,6 +68,10 @@ class Params(Section):
     preprocess: PreprocessSettings = PreprocessSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     report: ReportSettings = ReportSettings()
+
+    def published_model(self, demo: bool = False) -> str:
+        """`model`, with `auto` resolved. The demo is there to be quick."""
+        return self.model if self.model != "auto" else BASE_MODEL if demo else SMALL_MODEL
 
     @model_validator(mode="before")
     @classmethod

@@ -13,8 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from allograph.core.errors import UserError
 from allograph.core.storage import read_yaml
 from allograph.corpus.card import Card
-from allograph.models.pretrained.coverage import BASE_MODEL
-from allograph.settings.params import Params
+from allograph.settings.params import BASE_MODEL, Params
 from allograph.settings.section import Section, checked
 from allograph.study.corpora import choose_corpus
 from allograph.study.layering import Layer, assignment, dotted, merged
@@ -147,7 +146,7 @@ def read_study(path: Path, name: str | None = None, root: Path | None = None, ov
         folds: Layer = {"data": {"folds": card.folds, "fold": None}} if card.folds else {}
         values = merged(settings, varied, forced, own, folds)
         if values.get("model", "auto") == "auto":
-            # A model for each language would pass for a difference between the languages.
+            # A study is many runs, which should all have one model whatever their corpora.
             values["model"] = BASE_MODEL
         for seed in card.seeds:
             params = _params(values | {"seed": seed}, f"{place} (with -S)" if forced else place)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from statistics import fmean
 
 from allograph.core.console import say
 from allograph.core.roles import Role
@@ -15,6 +16,7 @@ from allograph.inference.confidence import calibrate
 from allograph.inference.engine import Engine
 from allograph.models.config import DECODERS, DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import WHISPER_SECONDS, build_decoder, final_decoder
+from allograph.models.probe.model import Probe
 from allograph.models.saved import SavedModel, as_untrained
 from allograph.scoring.rates import count_errors
 from allograph.text.spelling import UNCONVERTED
@@ -24,12 +26,16 @@ from allograph.training.validation import sure_gain, validation_clips
 # More clips would cost time and memory, and would seldom change the choice.
 MOST_CLIPS = 100
 # The language model's weight, and the bonus for each unit that offsets it. The first suits sentences, and the
-# others single words. A finer grid only fits the noise of a small valid split.
+# last single words. A finer grid only fits the noise of a small valid split.
 LM_WEIGHTS = ((WEIGHT, BONUS), (0.6, 0.9), (0.3, 0.4))
+# Clips that are shorter than this on average are taken for single words.
+SENTENCE_SECONDS = 2.0
 # CTC's weight beside the decoder, where the decoder alone is the better of the two, and where it is the worse. With
 # each is a further bonus for each unit, since a decoder that is unsure of every token prefers too few of them.
 BESIDE_BETTER = ((0.3, 0.0), (0.15, 0.0))
 BESIDE_WORSE = ((0.3, 0.8), (0.4, 0.0))
+# The search's weight beside a tuned decoder that rescores its texts.
+BESIDE_TUNED = 2 / 3
 # A decoder this many times worse than CTC has nothing to add to it.
 HOPELESS = 8.0
 # Scripts in which a text's beginning converts to the beginning of the converted text, as a search needs.
@@ -143,14 +149,18 @@ def choose_decoder(
         texts = engine.in_batches(decoder, outputs, attrgetter("seconds"), f"Trying {DECODERS[choice.name]}")
         return Tried(choice, count_errors(references, texts).rate or 0.0, texts)
 
-    def best(choices: Iterable[DecoderChoice]) -> Tried:
+    def best(candidates: Iterable[Tried]) -> Tried:
         """The first is the usual one. Wrong words count too, since they are what people correct."""
-        found = list(map(attempt, choices))
+        found = list(candidates)
         return max(found, key=lambda other: sure_gain(references, found[0].texts, other.texts, ("cer", "wer")))
 
     tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:
-        tried.append(lm := best(replace(base, lm_weight=weight, lm_bonus=bonus) for weight, bonus in LM_WEIGHTS))
+        are_words = fmean(clip.seconds for clip in training or valid) < SENTENCE_SECONDS
+        lm_weights = reversed(LM_WEIGHTS) if are_words else LM_WEIGHTS
+        tried.append(lm := best(attempt(replace(base, lm_weight=own, lm_bonus=bonus)) for own, bonus in lm_weights))
+        if isinstance(model, Probe) and model.decoder_updates:
+            tried.append(attempt(replace(lm.choice, name="rescored", ctc_weight=BESIDE_TUNED)))
         if whisper_knows:
             published = published_choice("attention", [clip.native for clip in training])
             tried.append(attention := attempt(published))
@@ -159,11 +169,13 @@ def choose_decoder(
                 joint = replace(lm.choice, name="joint", forbidden=published.forbidden)
                 choices = (replace(joint, ctc_weight=own, lm_bonus=joint.lm_bonus + more) for own, more in weights)
                 # Before the decoder alone, so that it wins a tie: it cannot loop.
-                tried.insert(-1, best(choices))
+                tried.insert(-1, best(map(attempt, choices)))
 
     winner = min(tried, key=lambda one: one.cer)
-    scores: dict[DecoderName, float] = {one.choice.name: round(one.cer, 4) for one in tried}
     reason = f"It had the lowest CER on {len(valid)} valid clips." if len(tried) > 1 else "It is the model's own."
+    if (usual := tried[-1]).choice.name == "rescored" and usual is not winner and best([usual, winner]) is usual:
+        winner, reason = usual, f"No other was clearly better on {len(valid)} valid clips."
+    scores: dict[DecoderName, float] = {one.choice.name: round(one.cer, 4) for one in tried}
     return Chosen(replace(winner.choice, valid_cer=scores, reason=reason), outputs, winner.texts, references)
 
 

@@ -78,7 +78,7 @@ class Training:
                 say(phase.title)
             outcome = self._run(loader, examples, phase.recipe)
             if best and best.scores and self._did_harm(best, outcome, by):
-                say(f"That raised the valid {by}, so the weights are kept as they were before it.")
+                say("That did worse on valid, so the weights are kept as they were before it.")
                 model.load_state_dict(before, strict=False)
             else:
                 best = outcome

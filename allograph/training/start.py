@@ -13,11 +13,11 @@ from allograph.core.storage import digest, locate
 from allograph.models.config import CONFIG, ModelConfig, Parent, read_config
 from allograph.models.devices.hardware import memory_of, resolve_precision
 from allograph.models.devices.processes import Processes
-from allograph.models.families import family_of, tuned_class
+from allograph.models.families import tuned_class
 from allograph.models.folder import is_probe, model_digest
 from allograph.models.interface import SpeechModel
 from allograph.models.kernels import use_fast_kernels
-from allograph.models.pretrained.coverage import has_ctc_head, knows_well, model_for
+from allograph.models.pretrained.coverage import has_ctc_head, has_whisper_tokenizer, knows_well, whisper_can_write
 from allograph.models.pretrained.finding import Pretrained, find_pretrained
 from allograph.models.probe.model import Probe
 from allograph.models.recipe import Recipe, Task, resolve_recipe
@@ -58,7 +58,7 @@ def starting_point(
         unlabelled=unlabelled,
         demo=demo,
     )
-    name = settings.start_from or model_for(params.model, params.lang)
+    name = settings.start_from or params.published_model(demo)
     folder = locate(name)
     earlier = read_config(folder) if settings.start_from or (folder / CONFIG).is_file() else None
     if earlier and settings.start_from:
@@ -142,9 +142,14 @@ def _refuse_another_head(earlier: ModelConfig, folder: Path) -> None:
 
 
 def _with_decoder(task: Task, pretrained: Pretrained, lang: str) -> Task:
-    config = pretrained.read_config()
-    writes = bool(config.get("decoder_layers")) and family_of(config, pretrained.name).can_write(pretrained, lang, [])
-    return replace(task, decoder_writes_language=writes, decoder_knows_language=writes and knows_well(lang))
+    has_decoder = bool(pretrained.read_config().get("decoder_layers"))
+    writes = has_decoder and whisper_can_write(pretrained, lang, [])
+    return replace(
+        task,
+        has_decoder=has_decoder and has_whisper_tokenizer(pretrained),
+        decoder_writes_language=writes,
+        decoder_knows_language=writes and knows_well(lang),
+    )
 
 
 def _continuing_settings(settings: TrainSettings, parent: ModelConfig, pretrained: Pretrained) -> TrainSettings:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from allograph.models.decoders import plain_decoder
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.log import TrainingLog
+from allograph.models.probe.model import Probe
+from allograph.models.recipe import Recipe
 from allograph.models.saved import SavedModel
 from allograph.models.trained_on import TrainedOn
 from allograph.settings.evaluate import EvaluateSettings
@@ -94,6 +96,8 @@ def train(
             clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public, lm_text
         )
         saved, examples = train_network(training, start, saved, examples, log)
+        if isinstance(model, Probe) and start.recipe.tunes_decoder and not model.keeps_decoder:
+            _tune_decoder(training, model, examples, start.recipe)
 
         search = build_search(model.alphabet, vocabulary.segment, clips, params.lang, extra) if model.alphabet else None
         # A model that keeps the published decoder has the untrained model among its own decoders.
@@ -148,6 +152,19 @@ def train_network(
         no_repeat_ngram=model.repetition_ban(sorted(written)),
     )
     return saved, examples
+
+
+def _tune_decoder(training: Training, probe: Probe, examples: Sequence[Example], recipe: Recipe) -> None:
+    """It is judged once it is done, by the texts that it picks. Its losses have no place among CTC's curves."""
+    # This loads PEFT and transformers, which take seconds.
+    from allograph.models.whisper.decoder_tuning import DecoderTuning
+
+    torch.manual_seed(training.seed)
+    decoder = DecoderTuning(probe, training.lang)
+    if fitting := [one for one in examples if not decoder.refusal(one.samples, decoder.labels(one.text))]:
+        say("Tuning Whisper's decoder")
+        replace(training, valid=[], curve=[]).fit(decoder, fitting, recipe.for_decoder(), fresh=False)
+        probe.update_decoder(decoder.updates())
 
 
 def _judge(log: TrainingLog, outcome: Outcome, training: Training, labels: Sequence[Sequence[int]]) -> None:

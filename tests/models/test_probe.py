@@ -57,7 +57,7 @@ def test_a_clip_is_encoded_alike_alone_and_in_a_batch(kind, pretrained):
 @pytest.mark.parametrize("seconds", [1, 29.9])
 def test_the_rest_of_whisper_carries_cached_features_to_the_published_encoders_output(seconds, pretrained):
     low, clip = parts(pretrained("whisper"), 1), np.resize(CLIPS[0], int(seconds * 16000))
-    found = low.remainder("en", CPU)(low.encoder(CPU)([clip])[0])
+    found = low.remainder("en", CPU, {})(low.encoder(CPU)([clip])[0])
     whole = open_published(low.pretrained, "en", TrainSettings(), CPU)
     whole.use_padding("sampled")
     torch.testing.assert_close(found, whole.outputs([whole.inputs(clip)], [None])[0].encoded(), atol=1e-4, rtol=1e-4)
@@ -175,7 +175,7 @@ def test_plain_attention_gives_the_fused_kernels_output_and_gradients():
 
 def test_a_probes_decoder_may_write_the_signs_of_its_training_text(pretrained, monkeypatch):
     saved = open_model(Path(PROBE), CPU)
-    remainder = parts(pretrained("whisper"), 1).remainder("en", CPU)
+    remainder = parts(pretrained("whisper"), 1).remainder("en", CPU, {})
     monkeypatch.setattr(saved.model, "remainder", lambda: remainder)
     whisper = remainder
     colon, equals = whisper.tokenizer.convert_tokens_to_ids(":=")

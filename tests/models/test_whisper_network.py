@@ -27,7 +27,7 @@ def test_features_tokens_and_transcripts_are_those_of_transformers(kind, pretrai
     expected = stock.extractor(clip, sampling_rate=16000, return_tensors="pt").input_features[0].T
     torch.testing.assert_close(mel, expected[: len(mel)], atol=1e-5, rtol=0)
 
-    own = PretrainedParts(found, FrozenLayers(1, "fp32")).remainder("de", CPU)
+    own = PretrainedParts(found, FrozenLayers(1, "fp32")).remainder("de", CPU, {})
     text = "ča <|en|> ก"
     assert (own.labels(text), own.prefix("ko"), own.most_labels) == (stock.labels(text), stock.prefix("ko"), 44)
     outputs, settings = stock.outputs([stock.inputs(clip)], [None]), EvaluateSettings(beams=2)

@@ -11,8 +11,8 @@ from tests.workspace import PREPARE, Workspace
 pytestmark = pytest.mark.slow
 
 
-def test_the_default_probe_learns_czech(speech, tmp_path):
-    run = Workspace(tmp_path, lang="cs", corpus=speech / "cs-fillets/split.tsv")
+def test_a_probe_learns_czech(speech, tmp_path):
+    run = Workspace(tmp_path, lang="cs", corpus=speech / "cs-fillets/split.tsv", model="openai/whisper-base")
     run.set(data={"test_clips": 8}, train={"epochs": 6, "tuned_epochs": 2}, evaluate={"untrained": False})
     run.run(*PREPARE, "train", "evaluate", "report")
     scores = run.metrics()["valid"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -93,15 +94,21 @@ def test_auto_is_the_parents_model(workspace):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("lang", "expected"), [("cs", "openai/whisper-base"), ("qu", "openai/whisper-small")])
-def test_auto_follows_the_language(lang, expected, workspace, pretrained, monkeypatch):
+@pytest.mark.parametrize(("demo", "expected"), [(True, "openai/whisper-base"), (False, "openai/whisper-small")])
+def test_auto_is_a_smaller_model_for_the_demo(demo, expected, workspace, pretrained, monkeypatch):
     asked, tiny_whisper = [], find_pretrained(str(pretrained("whisper")), TrainSettings())
+
+    def named(name):
+        return replace(tiny_whisper, name=name)
+
     for module in (start, predictions):
-        monkeypatch.setattr(module, "find_pretrained", lambda name, *_, **__: asked.append(name) or tiny_whisper)
+        monkeypatch.setattr(module, "find_pretrained", lambda name, *_, **__: asked.append(name) or named(name))
     run = workspace("whisper", method="probe", steps=1).set(
-        model="auto", lang=lang, evaluate={"untrained": True, "max_tokens": 2}
+        model="auto", lang="cs", evaluate={"untrained": True, "max_tokens": 2}
     )
-    run.run(*PREPARE, "train", "evaluate")
+    summary = run.run(*PREPARE).paths.corpus / "summary.json"
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"synthetic": demo}))
+    run.run("train", "evaluate")
     assert asked == [expected] * 2
 
 

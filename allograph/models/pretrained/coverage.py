@@ -12,7 +12,6 @@ from allograph.models.pretrained import omnilingual
 from allograph.models.pretrained.finding import Pretrained, default_adapter, mms_vocabularies
 from allograph.text.languages import base_language
 
-BASE_MODEL, SMALL_MODEL = "openai/whisper-base", "openai/whisper-small"
 # A pretrained alphabet fits a text if it can write this share of it.
 FITTING_SHARE = 0.98
 _WHISPERS_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}
@@ -74,11 +73,6 @@ def whisper_code(lang: str) -> str:
 
 def knows_well(lang: str) -> bool:
     return whisper_code(lang) in _WELL_KNOWN.split()
-
-
-def model_for(setting: str, lang: str) -> str:
-    """Resolve `model: auto`. Without the decoder, a probe runs few enough layers to afford a larger Whisper."""
-    return setting if setting != "auto" else BASE_MODEL if knows_well(lang) else SMALL_MODEL
 
 
 def whisper_languages(pretrained: Pretrained) -> list[str]:

@@ -38,6 +38,7 @@ FORMAT = 3
 SHAPE = {"width": 320, "blocks": 2, "kernel": 9, "expansion": 1}
 # A student that hears all that its teacher heard has nothing to learn from it.
 STUDENT_MASKING = 0.15
+_DECODER = "decoder."
 _ENCODING: tuple[str, ...] = ("probe.encoder", "pretrained.loading", "pretrained.omnilingual", "int8", "kernels")
 _ENCODING += ("whisper.passes", "whisper.network")
 
@@ -62,10 +63,13 @@ class Probe(CtcOutputModel):
         self.head = ProbeHead(width_of(config), len(alphabet.tokens), langs, not parts.frozen.format_1, **shape)
         self.top: Any = None
         self.layers = parts.frozen.layers
+        self.decoder_updates: dict[str, Tensor] = {}
+        """The low-rank updates of a Whisper decoder that was tuned to rescore its texts."""
 
     @classmethod
     def for_training(cls, pretrained: Pretrained, lang: str, recipe: Recipe, vocabulary: Vocabulary) -> "Probe":
-        layers, for_decoder = recipe.layers - recipe.tuned_layers, recipe.task.decoder_writes_language
+        layers = recipe.layers - recipe.tuned_layers
+        for_decoder = recipe.task.decoder_writes_language and not recipe.tunes_decoder
         frozen = FrozenLayers(layers, recipe.precision, recipe.int8, for_decoder=for_decoder)
         alphabet = Alphabet.of_units(vocabulary.units)
         probe = cls(PretrainedParts(pretrained, frozen), pretrained.key, alphabet, SHAPE, [lang])
@@ -92,7 +96,10 @@ class Probe(CtcOutputModel):
         probe.keeps_decoder = parts.has_decoder
         probe.add_top_layers(saved["layers"] - frozen.layers)
         try:
-            probe.load_state_dict(_earlier_weights(folder) if earlier else load_file(folder / "model.safetensors"))
+            weights = _earlier_weights(folder) if earlier else load_file(folder / "model.safetensors")
+            updates = [key for key in weights if key.startswith(_DECODER)]
+            probe.decoder_updates = {key.removeprefix(_DECODER): weights.pop(key) for key in updates}
+            probe.load_state_dict(weights)
         except (OSError, SafetensorError, RuntimeError):
             raise UserError(f"{folder}: its weights are missing or damaged. Copy the whole folder again.") from None
         return probe
@@ -190,8 +197,9 @@ class Probe(CtcOutputModel):
 
     def outputs(self, inputs: Sequence[Inputs], langs: Sequence[str | None]) -> list[Output]:
         outputs = super().outputs(inputs, langs)
-        if not self.keeps_decoder:
+        if not (self.keeps_decoder or self.decoder_updates):
             return outputs
+        # A clip that is too long for Whisper has no padding.
         return [
             output if clip.padding is None else replace(output, encoded=cache(partial(self._encoded, clip)))
             for output, clip in zip(outputs, inputs, strict=True)
@@ -204,12 +212,17 @@ class Probe(CtcOutputModel):
         return self.remainder().repetition_ban(texts) if self.keeps_decoder else None
 
     def remainder(self) -> Any:
-        return self.parts.remainder(self.head.langs[0], self.device)
+        return self.parts.remainder(self.head.langs[0], self.device, self.decoder_updates)
+
+    def update_decoder(self, updates: dict[str, Tensor]) -> None:
+        self.decoder_updates = updates
+        self.parts.unload()
 
     def save(self, folder: Path) -> None:
         self.parts.unload()
-        self.parts.save(folder / BASE, self.layers, self.keeps_decoder)
+        self.parts.save(folder / BASE, self.layers, self.keeps_decoder or bool(self.decoder_updates))
         weights = {key: value.to("cpu", copy=True).contiguous() for key, value in self.state_dict().items()}
+        weights |= {_DECODER + key: value for key, value in self.decoder_updates.items()}
         save_file(weights, folder / "model.safetensors")
         structure = {
             "encoder": self.encoder_key,
@@ -224,7 +237,7 @@ class Probe(CtcOutputModel):
         write_json(folder / "config.json", structure, FORMAT)
 
     def _encoded(self, inputs: Inputs) -> Any:
-        return self.remainder()(inputs)
+        return self.remainder()(Inputs(inputs.frames) if self.decoder_updates else inputs)
 
     def _through_top(self, batch: Batch) -> Tensor:
         if self.top is None:

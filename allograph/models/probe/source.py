@@ -1,7 +1,7 @@
 """The pretrained model behind a probe. Its parts take seconds to load, so each waits until it is needed."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -28,7 +28,7 @@ class FrozenLayers:
     format_1: bool = False
     """That format read the encoder through its last layer norm, and kept less of Whisper's padding."""
     for_decoder: bool = True
-    """Whether Whisper's decoder will read them. It needs far more of the padding than a CTC head does."""
+    """Whether the published decoder will read them. It needs far more of the padding than a CTC head does."""
 
     def usable_on(self, device: torch.device) -> "FrozenLayers":
         lacking = self.precision == "bf16" and not has_bf16(device)
@@ -67,11 +67,12 @@ class PretrainedParts:
         }
         return partial(_encode_on_worker, replace(self.pretrained, **paths), self.frozen)
 
-    def remainder(self, lang: str, device: torch.device) -> Any:
-        """What lies above the frozen layers in the published model, decoder included."""
+    def remainder(self, lang: str, device: torch.device, updates: Mapping[str, torch.Tensor]) -> Any:
+        """What lies above the frozen layers in the published model, decoder included, with these updates to it."""
         with _loading:
             if "remainder" not in self._loaded:
-                self._loaded["remainder"] = self.encoder_class.remainder(self.pretrained, self.frozen, lang, device)
+                kind = self.encoder_class.remainder
+                self._loaded["remainder"] = kind(self.pretrained, self.frozen, lang, device, updates)
             return self._loaded["remainder"]
 
     def unload(self) -> None:

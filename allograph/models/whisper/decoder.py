@@ -1,5 +1,6 @@
 """Whisper's own decoder: greedy search, beam search, and the temperature fallback that gets it out of loops."""
 
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Sequence
@@ -158,7 +159,11 @@ class DecoderSteps:
         self.self_cache = [cached[:, rows] for cached in self.self_cache]
 
     def keep_clips(self, clips: list[int]) -> None:
-        self.cross_cache = [cached[:, clips] for cached in self.cross_cache]
+        """`clips` are in rising order. The cache is large, so only the clips that change their place are copied."""
+        moves = [(place, clip) for place, clip in enumerate(clips) if place != clip]
+        for cached, (place, clip) in itertools.product(self.cross_cache, moves):
+            cached[:, place] = cached[:, clip]
+        self.cross_cache = [cached[:, : len(clips)] for cached in self.cross_cache]
         self.bias = None if self.bias is None else self.bias[clips]
 
 

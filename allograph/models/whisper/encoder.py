@@ -1,7 +1,7 @@
 """Whisper in the parts that a probe uses: frozen layers, top layers to tune, and the rest of the published model."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from allograph.models.probe.source import FrozenLayers
 from allograph.models.whisper import passes
 from allograph.models.whisper.decoder import NO_REPEAT, WhisperWriter
 from allograph.models.whisper.network import WINDOW_SAMPLES, PlainTokenizer, load_encoder, load_network, log_mel
+from allograph.models.whisper.rescoring import merge_updates
 
 # A few frames of the silence after the clip give CTC room for the last label.
 SPARE_FRAMES = 5
@@ -39,7 +40,15 @@ class WhisperTopLayers(TopLayers):
 class WhisperRemainder(WhisperWriter):
     """What lies above a probe's frozen layers in the published model: the rest of the encoder, and the decoder."""
 
-    def __init__(self, pretrained: Pretrained, frozen: FrozenLayers, lang: str, device: torch.device) -> None:
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        frozen: FrozenLayers,
+        lang: str,
+        device: torch.device,
+        updates: Mapping[str, Tensor],
+    ) -> None:
+        """`updates` are those of a tuned decoder, if there are any."""
         self.network = network = load_network(
             pretrained, range(frozen.layers, pretrained.read_config()["encoder_layers"])
         )
@@ -50,6 +59,7 @@ class WhisperRemainder(WhisperWriter):
         self.most_labels = network.config.max_target_positions - len(self.prefix())
         rules = network.generation_config
         rules.no_repeat_ngram_size = rules.no_repeat_ngram_size or NO_REPEAT
+        merge_updates(network.model.decoder, updates)
         if frozen.int8:
             from allograph.models.int8 import Int8Linear, quantize
 
@@ -66,7 +76,9 @@ class WhisperRemainder(WhisperWriter):
         """Carry a probe's cached features on to the top of the encoder."""
         encoder, device = self.network.model.encoder, self.device
         hidden = torch.cat([part for part in inputs if part is not None])[None].to(device, torch.float32)
-        bias = passes.attention_bias(hidden.shape[1], self.padding.frames, encoder.max_source_positions)
+        bias = None
+        if inputs.padding is not None:
+            bias = passes.attention_bias(hidden.shape[1], self.padding.frames, encoder.max_source_positions)
         with autocast(device, self.precision):
             return passes.run_layers(encoder, hidden, None if bias is None else bias.to(device))
 
@@ -105,7 +117,11 @@ class FrozenWhisper(FrozenEncoder):
         from allograph.models.pretrained import loading
         from allograph.models.whisper.model import TunedWhisper
 
-        TunedWhisper(pretrained, loading.load_config(pretrained), "und", None, "auto").save(folder)
+        whole = TunedWhisper(pretrained, loading.load_config(pretrained), "und", None, "auto")
+        # Most Whispers were trained in fp16 and published in fp32, at twice the size that they need.
+        if all(weight.equal(weight.half().to(weight.dtype)) for weight in whole.parameters()):
+            whole.half()
+        whole.save(folder)
 
     def _encode(self, waveforms: Sequence[np.ndarray]) -> list[Inputs]:
         mels = [log_mel(waveform, self.network.config.num_mel_bins) for waveform in waveforms]

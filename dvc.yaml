@@ -88,6 +88,7 @@ stages:
       - data/model/trained-on.json
       - data/model/lm.json
       - data/model/lm.safetensors
+      - data/model/decoder.safetensors
       - data/model/config.json
       - data/model/model.safetensors
       - data/model/generation_config.json
@@ -124,6 +125,7 @@ stages:
       - data/model/trained-on.json
       - data/model/lm.json
       - data/model/lm.safetensors
+      - data/model/decoder.safetensors
       - data/model/config.json
       - data/model/model.safetensors
       - data/model/generation_config.json

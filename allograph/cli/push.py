@@ -15,7 +15,15 @@ from allograph.core.errors import UserError
 from allograph.core.storage import read_json
 from allograph.models.card import with_scores, without_language_model, without_paths
 from allograph.models.config import FORMAT, read_config
-from allograph.models.folder import CARD, CONFIG, EARLIER_FILES, LANGUAGE_MODEL_FILES, MODEL_FILES, model_files
+from allograph.models.folder import (
+    CARD,
+    CONFIG,
+    EARLIER_FILES,
+    LANGUAGE_MODEL_FILES,
+    MODEL_FILES,
+    TUNED_DECODER,
+    model_files,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +84,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _uploads(folder: Path, without_lm: bool) -> dict[str, Path | bytes]:
     """Return the model's own files, with a configuration and a card that are true of exactly those."""
-    left_out = LANGUAGE_MODEL_FILES if without_lm else ()
+    # A tuned decoder has learnt much of the text by heart too.
+    left_out = (*LANGUAGE_MODEL_FILES, TUNED_DECODER) if without_lm else ()
     files: dict[str, Path | bytes] = {name: folder / name for name in model_files(folder) if name not in left_out}
     config = without_paths(read_config(folder))
     if without_lm:

@@ -18,7 +18,7 @@ NETWORK_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "vocab.json"),
 )
 MODEL_FILES = (
-    *("allograph.json", "README.md", "trained-on.json", "lm.json", "lm.safetensors"),
+    *("allograph.json", "README.md", "trained-on.json", "lm.json", "lm.safetensors", "decoder.safetensors"),
     *(f"{place}{name}" for place in ("", "base/") for name in NETWORK_FILES),
 )
 """Every model has all of these, so that DVC can track them by name. Those that it does not need are placeholders."""

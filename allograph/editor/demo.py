@@ -14,6 +14,7 @@ from allograph.audio.files import SAMPLE_RATE, read_audio
 from allograph.core.errors import UserError
 from allograph.corpus.layouts.demo import spoken_sentences
 from allograph.rounds.history import History
+from allograph.settings.params import BASE_MODEL
 
 LANG = "en"
 _SECONDS = 360
@@ -32,7 +33,7 @@ def make_demo(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         spoken, _ = spoken_sentences(LANG, itertools.cycle(_SPEAKERS), Path(scratch), _SECONDS)
         clips = [(read_audio(Path(scratch, file)), text, _SPEAKERS[voice]) for file, text, voice in spoken]
-    History(folder, LANG).save()
+    History(folder, LANG, settings={"model": BASE_MODEL}).save()
     first = round(len(clips) * _SHARE_TRANSCRIBED)
     _record(folder / "untranscribed.wav", clips[first:])
     files.create(

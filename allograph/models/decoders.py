@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
+from allograph.core.errors import UserError
 from allograph.decoding.beam_search import BeamSearch
 from allograph.decoding.output import ByLanguage, Decoder, Respelt
 from allograph.models.config import DecoderChoice, ModelConfig
+from allograph.models.folder import TUNED_DECODER
 from allograph.models.interface import SpeechModel
 from allograph.models.probe.model import Probe
 from allograph.models.whisper.decoder import WhisperWriter
@@ -32,6 +34,8 @@ def build_decoder(model: SpeechModel, config: ModelConfig, choice: DecoderChoice
     if name == "lm" or not isinstance(model, Probe):
         return search
     if name == "rescored":
+        if not model.decoder_updates:
+            raise UserError(f"This model's {TUNED_DECODER} is missing. Copy the whole folder again.")
         return Rescorer(model.remainder, search, choice.ctc_weight)
 
     spelling = config.spelling()

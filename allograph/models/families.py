@@ -33,7 +33,7 @@ def _two_thirds(depth: int, _: bool) -> int:
 
 def _near_the_top(depth: int, known: bool) -> int:
     """The top of a deep Whisper serves the languages that it knows, and sounds are clearest lower down."""
-    return depth if depth <= 6 else round(depth * (5 / 6 if known else 0.7))
+    return depth if depth <= 6 else round(depth * 5 / 6) - (0 if known else 2)
 
 
 _WAV2VEC2 = Family(

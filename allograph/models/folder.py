@@ -14,6 +14,7 @@ CARD = "README.md"
 BASE = "base"
 """The subfolder with the published model: a probe's encoder, or what transcribes if training made it worse."""
 LANGUAGE_MODEL_FILES = ("lm.json", "lm.safetensors")
+TUNED_DECODER = "decoder.safetensors"
 
 _EARLIER_NETWORK = (
     *NETWORK_FILES,

@@ -155,9 +155,9 @@ class Recipe:
 
     @property
     def tunes_decoder(self) -> bool:
-        """Whether a probe that tunes layers also teaches Whisper's decoder the language, to rescore its texts."""
+        """Whether a probe teaches Whisper's decoder the language. Where it knows a little, the joint search wins."""
         task = self.task
-        is_new = task.has_decoder and not task.decoder_knows_language
+        is_new = task.has_decoder and not task.decoder_writes_language
         return bool(self.tuned_layers) and is_new and not (task.fixed_shapes or task.sharded)
 
     def total_steps(self, steps_per_epoch: int) -> int:

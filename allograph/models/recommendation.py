@@ -11,7 +11,7 @@ import psutil
 from allograph.core.cache import size_limit
 from allograph.models import recipe
 from allograph.models.pretrained.coverage import knows_well
-from allograph.settings.params import SMALL_MODEL, override
+from allograph.settings.params import BASE_MODEL, SMALL_MODEL, override
 
 LONGEST_WAIT_MINUTES = 240
 # More cores than this add little to the small matrices of a probe's training.
@@ -66,30 +66,26 @@ _KNOWS, _LACKS = "Whisper knows this language", "Whisper knows little of this la
 _KNOWN = (
     _Option(_TURBO, 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, _KNOWS),
     _Option(SMALL_MODEL, 244e6, 768, 4, 40, 0.1, 0.3, 0.8, _KNOWS),
+    _Option(BASE_MODEL, 74e6, 1024, 3, 40, 0.04, 0.3, 0.35, _KNOWS),
 )
 _UNKNOWN = (
     _Option(_TURBO, 809e6, 2560, 6, 60, 0.35, 0.65, 0.4, _LACKS),
     _Option(SMALL_MODEL, 244e6, 1536, 3, 30, 0.07, 0.33, 0.1, _LACKS),
+    _Option(BASE_MODEL, 74e6, 1536, 3, 40, 0.04, 0.33, 0.1, _LACKS),
 )
-# Only on a GPU, where the times of a probe do not apply.
-_UNKNOWN_FINE_TUNED = _Option("facebook/w2v-bert-2.0", 580e6, 0, 8, 90, 0, 0, 0, _LACKS)
 _PROBE = recipe.SHARED_DEFAULTS | recipe.DEFAULTS["probe", "ctc"]
 
 
 def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
-    best, small = _KNOWN if knows_well(lang) else _UNKNOWN
-    fine_tunes = speech.train_seconds >= 3600 * recipe.HOURS_FOR_FINE_TUNING
-    on_gpu = _UNKNOWN_FINE_TUNED if fine_tunes and best in _UNKNOWN else best
+    best, *smaller = _KNOWN if knows_well(lang) else _UNKNOWN
     settings: dict[str, str | int] = {"lang": lang, "corpus": corpus}
     if gpu := find_gpu():
-        return _on_gpu(on_gpu, speech, gpu, settings | {"model": on_gpu.model})
+        return _on_gpu(best, speech, gpu, settings)
 
     chosen, reason = best, f"{best.reason}, and this model does best."
-    # A machine that is sold as having 8 GB reports a little less.
-    if psutil.virtual_memory().total < 0.9 * best.memory_gb * 2**30:
-        chosen, reason = small, f"{small.reason}. {best.model} needs a machine with {best.memory_gb:g} GB of memory."
-    elif (minutes := _cpu_minutes(best, speech)) > LONGEST_WAIT_MINUTES:
-        chosen, reason = small, f"{small.reason}. {best.model} would take about {minutes / 60:,.0f} hours here."
+    for option in smaller:
+        if obstacle := _obstacle(chosen, speech):
+            chosen, reason = option, f"{option.reason}. {chosen.model} {obstacle}."
     settings["model"], whole, part = chosen.model, speech, speech
     while _cpu_minutes(chosen, part) > LONGEST_WAIT_MINUTES and part.train_seconds > 3600:
         hours = math.floor(0.8 * part.train_seconds / 3600) or 1
@@ -97,12 +93,27 @@ def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
         settings |= {"data.train_seconds": hours * 3600, "data.valid_seconds": 1800, "data.test_seconds": 1800}
     if part != whole:
         reason = (
-            f"Train on a GPU: with one, `allograph check` recommends {on_gpu.model} for all "
+            f"Train on a GPU: with one, `allograph check` recommends {_gpu_option(best, whole).model} for all "
             f"{whole.train_seconds / 3600:,.0f} hours. Here even {chosen.model} would take about "
             f"{_cpu_minutes(chosen, whole) / 60:,.0f} hours, so this command tries it on a sample."
         )
     disk = _probe_disk_gb(chosen, part)
     return _recommendation(settings, reason, "this machine's processor", _cpu_minutes(chosen, part), chosen, part, disk)
+
+
+def _obstacle(option: _Option, speech: Speech) -> str | None:
+    # A machine that is sold as having 8 GB reports a little less.
+    if psutil.virtual_memory().total < 0.9 * option.memory_gb * 2**30:
+        return f"needs a machine with {option.memory_gb:g} GB of memory"
+    minutes = _cpu_minutes(option, speech)
+    return f"would take about {minutes / 60:,.0f} hours here" if minutes > LONGEST_WAIT_MINUTES else None
+
+
+def _gpu_option(best: _Option, speech: Speech) -> _Option:
+    """Whisper is fine-tuned only in a language that it knows."""
+    if best in _KNOWN or speech.train_seconds < 3600 * recipe.HOURS_FOR_FINE_TUNING:
+        return best
+    return best._replace(model="facebook/w2v-bert-2.0", weights=580e6)
 
 
 def find_gpu() -> Gpu | None:
@@ -127,8 +138,9 @@ def _cpu_minutes(option: _Option, speech: Speech) -> float:
     return (option.fixed + work / cores**0.85) / 60
 
 
-def _on_gpu(option: _Option, speech: Speech, gpu: Gpu, settings: dict[str, str | int]) -> Recommendation:
-    hours = speech.train_seconds / 3600
+def _on_gpu(best: _Option, speech: Speech, gpu: Gpu, settings: dict[str, str | int]) -> Recommendation:
+    option, hours = _gpu_option(best, speech), speech.train_seconds / 3600
+    settings = settings | {"model": option.model}
     forward = 2 * option.weights * FRAMES_PER_SECOND / GPU_FLOPS
     if hours < recipe.HOURS_FOR_FINE_TUNING:
         epochs = recipe.epochs_for(_PROBE["epochs"], hours)

@@ -54,7 +54,8 @@ class TrainSettings(Section):
     layers: PositiveCount | Auto = "auto"
     """Keep only the encoder's first N layers. A probe reads the last one kept."""
     tuned_layers: Count | Auto = "auto"
-    """After the head, also train the last N layers kept, on the cached output of those below (`probe`)."""
+    """After the head, also train the last N layers kept, on the cached output of those below (`probe`).
+    `0` also leaves [Whisper's decoder](training.md#decoding) as it is."""
     tuned_epochs: PositiveCount | Auto = "auto"
     """Passes over the training split in that second phase."""
     tuned_lr: Positive | Auto = "auto"

@@ -35,7 +35,7 @@ SENTENCE_SECONDS = 2.0
 BESIDE_BETTER = ((0.3, 0.0), (0.15, 0.0))
 BESIDE_WORSE = ((0.3, 0.8), (0.4, 0.0))
 # The search's weight beside a tuned decoder that rescores its texts.
-BESIDE_TUNED = 2 / 3
+BESIDE_TUNED = 0.7
 # A decoder this many times worse than CTC has nothing to add to it.
 HOPELESS = 8.0
 # Scripts in which a text's beginning converts to the beginning of the converted text, as a search needs.

@@ -74,6 +74,9 @@ def starting_point(
         task = replace(_with_decoder(task, pretrained, params.lang), continuing=True)
         recipe = _continue_probe(probe, settings, precision, task)
         probe.follow(recipe, vocabulary)
+        if task.decoder_writes_language:
+            # A decoder that the parent tuned has learnt another language.
+            probe.update_decoder({})
         probe.precision = inference_precision
         use_fast_kernels(probe, precision, device)
     else:

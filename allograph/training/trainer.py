@@ -1,6 +1,7 @@
 """The train stage: train the network, then fit its decoder, and then perhaps let a student learn from both."""
 
 import csv
+import gc
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -96,7 +97,7 @@ def train(
             clips, valid, params.lang, params.seed, normalize, augment, processes, kept, start.key, public, lm_text
         )
         saved, examples = train_network(training, start, saved, examples, log)
-        if isinstance(model, Probe) and start.recipe.tunes_decoder and not model.keeps_decoder:
+        if isinstance(model, Probe) and start.recipe.tunes_decoder:
             _tune_decoder(training, model, examples, start.recipe)
 
         search = build_search(model.alphabet, vocabulary.segment, clips, params.lang, extra) if model.alphabet else None
@@ -165,6 +166,9 @@ def _tune_decoder(training: Training, probe: Probe, examples: Sequence[Example],
         say("Tuning Whisper's decoder")
         replace(training, valid=[], curve=[]).fit(decoder, fitting, recipe.for_decoder(), fresh=False)
         probe.update_decoder(decoder.updates())
+    # Cycles would keep its weights in memory beside the copy that decodes.
+    del decoder
+    gc.collect()
 
 
 def _judge(log: TrainingLog, outcome: Outcome, training: Training, labels: Sequence[Sequence[int]]) -> None:

@@ -147,7 +147,7 @@ def test_layers_are_tuned_where_that_is_cheap_or_the_decoder_cannot_help(
     assert (recipe.tuned_layers, recipe.int8) == expected
 
 
-@pytest.mark.parametrize(("depth", "known", "unknown"), [(6, 6, 6), (12, 10, 8), (32, 27, 22)])
+@pytest.mark.parametrize(("depth", "known", "unknown"), [(6, 6, 6), (12, 10, 8), (32, 27, 25)])
 def test_a_deep_whisper_is_read_lower_down_in_a_language_that_it_lacks(depth, known, unknown):
     assert [FAMILY_TABLE["whisper"].probe_layer(depth, knows) for knows in (True, False)] == [known, unknown]
 

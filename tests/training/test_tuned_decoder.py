@@ -1,5 +1,6 @@
 """In a language that Whisper lacks, a probe tunes the decoder, which then picks among CTC's best texts."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -8,9 +9,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from allograph.cli.push import _uploads
+from allograph.core.errors import UserError
 from allograph.decoding.output import Output
 from allograph.inference.engine import Engine
 from allograph.models.decoders import build_decoder
+from allograph.models.folder import TUNED_DECODER
 from allograph.models.interface import Inputs, collate
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.recipe import Task, resolve_recipe
@@ -78,11 +82,23 @@ def test_the_decoder_breaks_a_near_tie_and_cannot_overrule_the_audio(trained, mo
 def test_a_model_that_continues_starts_from_its_parents_decoder(trained, workspace, monkeypatch):
     monkeypatch.setattr("allograph.models.recipe.DECODER_LR", 1e-7)
     child = workspace("whisper", **QUICK, start_from=trained.paths.model, tuned_epochs=1).set(lang="qu")
-    before, after = trained.weights(), child.run(*PREPARE, "train").weights()
+    before, after = (load_file(run.paths.model / TUNED_DECODER) for run in (trained, child.run(*PREPARE, "train")))
     factors = [name for name in before if name.endswith("lora_B")]
     assert min(float(before[name].abs().max()) for name in factors) > 1e-3
     assert not all(after[name].equal(before[name]) for name in factors)
     torch.testing.assert_close([after[name] for name in factors], [before[name] for name in factors], atol=1e-4, rtol=0)
+
+    child.set(lang="cs").run(*PREPARE, "train")
+    assert not open_model(child.paths.model, CPU).model.decoder_updates
+
+
+def test_the_decoder_stays_private_with_the_language_model_and_is_missed_where_it_is_needed(trained):
+    assert [TUNED_DECODER in _uploads(trained.paths.model, without_lm) for without_lm in (False, True)] == [True, False]
+    (trained.paths.model / TUNED_DECODER).unlink()
+    config = json.loads((path := trained.paths.model / "allograph.json").read_text())
+    path.write_text(json.dumps(config | {"decoder": config["decoder"] | {"name": "rescored"}}))
+    with pytest.raises(UserError, match=r"decoder\.safetensors is missing"):
+        open_model(trained.paths.model, CPU)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +106,7 @@ def test_a_model_that_continues_starts_from_its_parents_decoder(trained, workspa
     [
         (Task(has_decoder=True), 1, True),
         (Task(has_decoder=True), 0, False),
-        (Task(has_decoder=True, decoder_knows_language=True), 1, False),
+        (Task(has_decoder=True, decoder_writes_language=True), 1, False),
         (Task(has_decoder=True, fixed_shapes=True), 1, False),
         (Task(), 1, False),
     ],

@@ -22,7 +22,7 @@ from allograph.decoding.output import Output
 from allograph.models.ctc import CtcOutputModel
 from allograph.models.devices.hardware import autocast, sent
 from allograph.models.families import family_of, width_of
-from allograph.models.folder import BASE
+from allograph.models.folder import BASE, TUNED_DECODER, has_content
 from allograph.models.interface import Batch, Inputs, Phase
 from allograph.models.masking import length_mask
 from allograph.models.plugins import PluginHead, wants_step
@@ -38,7 +38,6 @@ FORMAT = 3
 SHAPE = {"width": 320, "blocks": 2, "kernel": 9, "expansion": 1}
 # A student that hears all that its teacher heard has nothing to learn from it.
 STUDENT_MASKING = 0.15
-_DECODER = "decoder."
 _ENCODING: tuple[str, ...] = ("probe.encoder", "pretrained.loading", "pretrained.omnilingual", "int8", "kernels")
 _ENCODING += ("whisper.passes", "whisper.network")
 
@@ -68,8 +67,7 @@ class Probe(CtcOutputModel):
 
     @classmethod
     def for_training(cls, pretrained: Pretrained, lang: str, recipe: Recipe, vocabulary: Vocabulary) -> "Probe":
-        layers = recipe.layers - recipe.tuned_layers
-        for_decoder = recipe.task.decoder_writes_language and not recipe.tunes_decoder
+        layers, for_decoder = recipe.layers - recipe.tuned_layers, recipe.task.decoder_writes_language
         frozen = FrozenLayers(layers, recipe.precision, recipe.int8, for_decoder=for_decoder)
         alphabet = Alphabet.of_units(vocabulary.units)
         probe = cls(PretrainedParts(pretrained, frozen), pretrained.key, alphabet, SHAPE, [lang])
@@ -96,10 +94,9 @@ class Probe(CtcOutputModel):
         probe.keeps_decoder = parts.has_decoder
         probe.add_top_layers(saved["layers"] - frozen.layers)
         try:
-            weights = _earlier_weights(folder) if earlier else load_file(folder / "model.safetensors")
-            updates = [key for key in weights if key.startswith(_DECODER)]
-            probe.decoder_updates = {key.removeprefix(_DECODER): weights.pop(key) for key in updates}
-            probe.load_state_dict(weights)
+            probe.load_state_dict(_earlier_weights(folder) if earlier else load_file(folder / "model.safetensors"))
+            if has_content(folder / TUNED_DECODER):
+                probe.decoder_updates = load_file(folder / TUNED_DECODER)
         except (OSError, SafetensorError, RuntimeError):
             raise UserError(f"{folder}: its weights are missing or damaged. Copy the whole folder again.") from None
         return probe
@@ -222,7 +219,8 @@ class Probe(CtcOutputModel):
         self.parts.unload()
         self.parts.save(folder / BASE, self.layers, self.keeps_decoder or bool(self.decoder_updates))
         weights = {key: value.to("cpu", copy=True).contiguous() for key, value in self.state_dict().items()}
-        weights |= {_DECODER + key: value for key, value in self.decoder_updates.items()}
+        if self.decoder_updates:
+            save_file(self.decoder_updates, folder / TUNED_DECODER)
         save_file(weights, folder / "model.safetensors")
         structure = {
             "encoder": self.encoder_key,

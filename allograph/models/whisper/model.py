@@ -45,7 +45,7 @@ _MASK_SPAN = 10
 class TunedWhisper(WhisperWriter, FineTunedModel):
     max_seconds = 30
     input_hop = 160
-    inputs_code = ("allograph.models.whisper.network:log_mel", f"{__name__}:TunedWhisper.inputs")
+    inputs_code: tuple[str, ...] = ("allograph.models.whisper.network:log_mel", f"{__name__}:TunedWhisper.inputs")
 
     def __init__(
         self,

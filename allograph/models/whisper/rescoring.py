@@ -19,11 +19,9 @@ from allograph.models.whisper.decoder import WhisperWriter
 
 # Saved models have updates of this rank and scale.
 LORA_RANK, LORA_ALPHA = 8, 16
-BEAMS, CANDIDATES = 48, 8
+BEAMS, CANDIDATES = 48, 12
 # A text this many nats behind the search's best is not worth the decoder's time.
-MARGIN = 6.0
-# A decoder that is unsure of every token prefers too few of them.
-TOKEN_BONUS = 1.4
+MARGIN = 10.0
 
 
 def merge_updates(decoder: nn.Module, updates: Mapping[str, Tensor]) -> None:
@@ -57,12 +55,8 @@ class Rescorer:
         whisper = self.whisper()
         if len(ranked) == 1 or not output.encoded or max(map(len, labels)) > whisper.most_labels:
             return ranked[0][0]
-        totals = [
-            self.ctc_weight * score + (1 - self.ctc_weight) * (log_prob + TOKEN_BONUS * len(own))
-            for (_, score), own, log_prob in zip(
-                ranked, labels, log_probs_of(whisper, output.encoded(), prefix, labels), strict=True
-            )
-        ]
+        weight, log_probs = self.ctc_weight, log_probs_of(whisper, output.encoded(), prefix, labels)
+        totals = [weight * score + (1 - weight) * own for (_, score), own in zip(ranked, log_probs, strict=True)]
         return ranked[totals.index(max(totals))][0]
 
 

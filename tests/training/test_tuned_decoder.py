@@ -88,7 +88,7 @@ def test_a_model_that_continues_starts_from_its_parents_decoder(trained, workspa
     assert not all(after[name].equal(before[name]) for name in factors)
     torch.testing.assert_close([after[name] for name in factors], [before[name] for name in factors], atol=1e-4, rtol=0)
 
-    child.set(lang="cs").run(*PREPARE, "train")
+    child.set(lang="de").run(*PREPARE, "train")
     assert not open_model(child.paths.model, CPU).model.decoder_updates
 
 

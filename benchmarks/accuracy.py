@@ -14,12 +14,11 @@ KOREAN = {"lang": "ko", "corpus": "ko-zeroth/split.tsv"}
 KICHWA = {"lang": "qu", "corpus": "qu-killkan/ten-minutes.tsv"}
 TUSOM = {"lang": "und", "corpus": "tusom-tusom2021/ten-minutes.tsv"}
 AN4 = {"lang": "en", "corpus": "en-an4/manifest.tsv"}
-SMALL = {"model": "openai/whisper-small"}
+BASE = {"model": "openai/whisper-base"}
 TURBO = {"model": "openai/whisper-large-v3-turbo"}
 W2V_BERT = {"model": "facebook/w2v-bert-2.0"}
 CASES: dict[str, dict[str, Any]] = {
     "cs": CZECH,
-    "cs-small": CZECH | SMALL,
     "cs-turbo": CZECH | TURBO,
     "ko-turbo": KOREAN | TURBO,
     "qu": KICHWA,
@@ -30,8 +29,9 @@ CASES: dict[str, dict[str, Any]] = {
 }
 # Run only when named.
 OTHER_METHODS: dict[str, dict[str, Any]] = {
-    "cs-whisper-full": CZECH | {"train": {"method": "full"}},
-    "cs-whisper-lora": CZECH | {"train": {"method": "lora"}},
+    "cs-base": CZECH | BASE,
+    "cs-whisper-full": CZECH | BASE | {"train": {"method": "full"}},
+    "cs-whisper-lora": CZECH | BASE | {"train": {"method": "lora"}},
     "cs-wav2vec2-full": CZECH | {"model": "facebook/wav2vec2-base-960h", "train": {"method": "full", "epochs": 4}},
     "qu-w2v-bert": KICHWA | W2V_BERT,
     "tusom-w2v-bert": TUSOM | W2V_BERT,

@@ -102,7 +102,9 @@ class BeamSearch:
             elif not after_blank:
                 beam = {prefix: (total, total) for prefix, (total, _) in beam.items()}
             after_blank = not tokens
-        scores = {prefix: math.log(total) + self.weight * lm.end(prefix.state) for prefix, (total, _) in beam.items()}
+        scores = {
+            prefix: math.log(total) + self.weight * lm.end(prefix.state) for prefix, (total, _) in beam.items() if total
+        }
         texts: dict[str, float] = {}
         for prefix in sorted(scores, key=scores.__getitem__, reverse=True):
             texts.setdefault(self.alphabet.spell(prefix.tokens()), scores[prefix])

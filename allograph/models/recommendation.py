@@ -65,13 +65,13 @@ _TURBO = "openai/whisper-large-v3-turbo"
 _KNOWS, _LACKS = "Whisper knows this language", "Whisper knows little of this language"
 _KNOWN = (
     _Option(_TURBO, 809e6, 1280, 8, 100, 0.75, 0.15, 1.3, _KNOWS),
-    _Option(SMALL_MODEL, 244e6, 768, 4, 40, 0.1, 0.3, 0.8, _KNOWS),
+    _Option(SMALL_MODEL, 244e6, 768, 5, 40, 0.1, 0.2, 1.1, _KNOWS),
     _Option(BASE_MODEL, 74e6, 1024, 3, 40, 0.04, 0.3, 0.35, _KNOWS),
 )
 _UNKNOWN = (
-    _Option(_TURBO, 809e6, 2560, 6, 60, 0.35, 0.65, 0.4, _LACKS),
-    _Option(SMALL_MODEL, 244e6, 1536, 3, 30, 0.07, 0.33, 0.1, _LACKS),
-    _Option(BASE_MODEL, 74e6, 1536, 3, 40, 0.04, 0.33, 0.1, _LACKS),
+    _Option(_TURBO, 809e6, 3840, 8, 60, 0.4, 1.05, 0.5, _LACKS),
+    _Option(SMALL_MODEL, 244e6, 2304, 5, 30, 0.07, 0.55, 0.15, _LACKS),
+    _Option(BASE_MODEL, 74e6, 1536, 3, 40, 0.04, 0.5, 0.1, _LACKS),
 )
 _PROBE = recipe.SHARED_DEFAULTS | recipe.DEFAULTS["probe", "ctc"]
 

@@ -4,8 +4,10 @@ import json
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
-from tests.workspace import finished
+from allograph.models.folder import TUNED_DECODER
+from tests.workspace import PREPARE, finished
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +56,8 @@ def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(wor
     # With 23 clips to a batch, one process has none at the second step.
     copied = [pair(*case) for case in [*CASES[:2], ("whisper", {"method": "full", "batch_size": 23})]]
     copied.append(pair("xls-r", {"method": "probe", "tuned_layers": 1, "epochs": 2}))
+    decoders = [workspace("whisper", **PLAIN, tuned_layers=1, tuned_epochs=1).set(lang="qu") for _ in range(2)]
+    copied.append((decoders[0].run(*PREPARE, "train"), decoders[1].run(*PREPARE)))
     sharded = [pair(*case) for case in CASES[1:]]
     half = pair("whisper", {"method": "full", "precision": "bf16", "batch_size": 1, "steps": 2, "lr": 1e-4})
     masked = workspace("wav2vec2", **PLAIN | {"method": "full", "head_steps": 0, "mask_feature": 0.2})
@@ -67,6 +71,7 @@ def test_two_processes_take_the_same_steps_as_one_whether_they_copy_or_shard(wor
     for one, two in [*copied, *sharded]:
         assert_same_training(two, one)
     assert set(steps_of(copied[-1][1])) == {"DistributedDataParallel Parameter cpu"}
+    torch.testing.assert_close(*(load_file(run.paths.model / TUNED_DECODER) for run in decoders), rtol=0, atol=1e-4)
     assert_same_training(*half, rel=1e-3)
     assert all("DTensor" in step for _, two in [*sharded, half] for step in steps_of(two))
     assert steps_of(masked) == ["DistributedDataParallel Parameter cpu"] * 5

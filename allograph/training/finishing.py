@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from statistics import fmean
 
 from allograph.core.console import say
@@ -151,8 +151,9 @@ def choose_decoder(
 
     def best(candidates: Iterable[Tried]) -> Tried:
         """The first is the usual one. Wrong words count too, since they are what people correct."""
-        found = list(candidates)
-        return max(found, key=lambda other: sure_gain(references, found[0].texts, other.texts, ("cer", "wer")))
+        usual, *others = candidates
+        gains = [(sure_gain(references, usual.texts, other.texts, ("cer", "wer")), other) for other in others]
+        return max([(0.0, usual), *gains], key=itemgetter(0))[1]
 
     tried = [attempt(replace(base, name="greedy") if search else base)]
     if search:

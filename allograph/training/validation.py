@@ -21,6 +21,8 @@ from allograph.training.sampler import spread
 MOST_CLIPS = 1000
 # On a few dozen clips, a lower error rate is often luck. This many standard errors are taken off a gain.
 MARGIN = 0.7
+# Where hardly a clip differs, the clips understate that error. It is reckoned with one more, which differs by this.
+UNSEEN_ERRORS = 3
 # A model that ignores the audio can get the loss down to about the labels' entropy, and somewhat under it with CTC.
 PLATEAU = 0.75
 # Transcripts must fit their own references this much better than they fit other clips'.
@@ -51,7 +53,7 @@ def sure_gain(references: Sequence[str], usual: Sequence[str], other: Sequence[s
         sum(clip_edits(reference, before, name).errors - clip_edits(reference, after, name).errors for name in metrics)
         for reference, before, after in zip(references, usual, other, strict=True)
     ]
-    return sum(saved) - MARGIN * math.hypot(*saved)
+    return sum(saved) - MARGIN * math.hypot(*saved, UNSEEN_ERRORS)
 
 
 class Validator:

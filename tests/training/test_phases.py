@@ -96,7 +96,8 @@ def test_only_tuning_hears_perturbed_copies(workspace, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("errors", "replaces"), [([2] * 20, False), ([0, 4] * 9 + [2, 0], False), ([1] * 10 + [2] * 10, True)]
+    ("errors", "replaces"),
+    [([2] * 20, False), ([0] + [2] * 19, False), ([0, 4] * 9 + [2, 0], False), ([1] * 10 + [2] * 10, True)],
 )
 def test_the_usual_choice_gives_way_only_to_more_than_luck(errors, replaces):
     written = ["a" * (9 - count) for count in errors]
@@ -105,7 +106,11 @@ def test_the_usual_choice_gives_way_only_to_more_than_luck(errors, replaces):
 
 def test_errors_gathered_in_fewer_words_are_a_gain():
     texts = [[text] * 9 for text in ("abc def", "xbc xef", "xxc def")]
-    assert sure_gain(*texts, ["cer", "wer"]) > 0 == sure_gain(*texts, ["cer"])
+    assert sure_gain(*texts, ["cer", "wer"]) > 0 > sure_gain(*texts, ["cer"])
+
+
+def test_one_valid_clip_is_enough_to_show_a_ruined_model():
+    assert sure_gain(["a long sentence"], [""], ["a long sentence"], ["cer"]) > 0
 
 
 @pytest.mark.slow

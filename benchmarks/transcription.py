@@ -1,10 +1,10 @@
-"""`allograph transcribe` beside faster-whisper, on one clip and on a long recording, in CPU seconds of one thread.
+"""The speed of `allograph transcribe` on one clip and on a long recording, perhaps beside faster-whisper.
 
-    pip install faster-whisper
-    python -m benchmarks.transcription MODEL WHISPER
+    python -m benchmarks.transcription MODEL [WHISPER] [--threads N]
 
-MODEL is a whisper-base probe trained on the Czech split. WHISPER is faster-whisper's name for whisper-base, or the
-folder that `ct2-transformers-converter` made of it. faster-whisper runs in int8, with five beams and its own VAD.
+MODEL was trained on the Czech split. WHISPER needs `pip install faster-whisper`, and is its name for the same
+published model, or the folder that `ct2-transformers-converter` made of it. It runs in int8, with five beams and its
+own VAD.
 """
 
 import argparse
@@ -27,9 +27,9 @@ import sys
 # CTranslate2 imports these for its converters wherever they are installed, which would slow its start.
 sys.modules.update(torch=None, transformers=None)
 from faster_whisper import WhisperModel
-model = WhisperModel(sys.argv[1], compute_type="int8", cpu_threads=1)
-segments, _ = model.transcribe(sys.argv[2], language="cs", beam_size=5, vad_filter=True)
-print(sys.argv[2], " ".join(segment.text for segment in segments), sep="\\t")
+model = WhisperModel(sys.argv[1], compute_type="int8", cpu_threads=int(sys.argv[2]))
+segments, _ = model.transcribe(sys.argv[3], language="cs", beam_size=5, vad_filter=True)
+print(sys.argv[3], " ".join(segment.text for segment in segments), sep="\\t")
 """
 
 
@@ -50,27 +50,29 @@ def recording(path: Path, seconds: float) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
-    parser.add_argument("whisper")
+    parser.add_argument("whisper", nargs="?")
+    parser.add_argument("--threads", default="1")
     parser.add_argument("--seconds", type=float, default=90)
     arguments = parser.parse_args()
-    commands = {
-        "allograph": [sys.executable, "-m", "allograph", "transcribe", str(arguments.model.resolve())],
-        "faster-whisper": [sys.executable, "-c", RIVAL, arguments.whisper],
-    }
+    commands = {"allograph": [sys.executable, "-m", "allograph", "transcribe", str(arguments.model.resolve())]}
+    if arguments.whisper:
+        commands["faster-whisper"] = [sys.executable, "-c", RIVAL, arguments.whisper, arguments.threads]
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "run")).mkdir()
         short, _ = recording(folder / "short.wav", 1)
         long, reference = recording(folder / "long.wav", arguments.seconds)
         for name, command in commands.items():
             first, second = (
-                measure([*command, file], folder, OMP_NUM_THREADS="1") for file in ("short.wav", "long.wav")
+                measure([*command, file], folder, OMP_NUM_THREADS=arguments.threads)
+                for file in ("short.wav", "long.wav")
             )
             rate = (second.cpu_seconds - first.cpu_seconds) / (long - short)
             text = next(line for line in second.output.splitlines() if line.startswith("long.wav\t")).split("\t")[1]
             cer = allograph.score([reference], [allograph.normalize(text, "cs")])["cer"]
             print(
-                f"{name}: {first.cpu_seconds:.1f} s for a clip of {short:.1f} s; "
-                f"{rate:.3f} s for each further second of {long:.0f}, at CER {cer:.3f}",
+                f"{name}: {first.cpu_seconds:.1f} CPU seconds for a clip of {short:.1f} s, and {rate:.3f} for each "
+                f"further second. All {long:.0f} s take {second.seconds / long:.2f} of real time, start-up included, "
+                f"in {second.peak_gb:.1f} GB, at CER {cer:.3f}.",
                 flush=True,
             )
 

@@ -111,6 +111,9 @@ class _Job:
         self.words: dict[str, Sequence[Word]] = {}
 
     def _open(self) -> "Transcriber":
+        from allograph.models.devices.hardware import keep_freed_memory
+
+        keep_freed_memory()
         corpus, lang = self.arguments.speakers, self.arguments.lang or read_config(self.arguments.model).lang
         voices = Voices.in_corpus(corpus, lang) if corpus else None
         segmentation = self.arguments.cut or ("speech" if self.fills else None)

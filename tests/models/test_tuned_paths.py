@@ -1,6 +1,8 @@
 """Each fast path gives what the plain one gives."""
 
 import copy
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import torch
 import transformers
 from torch.nn import functional
 
+from allograph.decoding.output import Output
 from allograph.models import kernels
 from allograph.models.devices.hardware import map_on_cores, resolve_precision
 from allograph.models.families import family_of, implementation
@@ -15,6 +18,8 @@ from allograph.models.interface import collate
 from allograph.models.pretrained.finding import find_pretrained
 from allograph.models.probe.source import FrozenLayers
 from allograph.models.recipe import resolve_recipe
+from allograph.models.whisper.decoder import encoded_together
+from allograph.models.whisper.passes import Encoded
 from allograph.settings.train import TrainSettings
 from allograph.text.vocabulary import Vocabulary
 from allograph.training.start import build_model
@@ -201,6 +206,22 @@ def test_sharing_clips_among_cores_keeps_their_order_and_the_thread_count():
         found = list(map_on_cores(lambda number: (number, torch.get_num_threads()), range(9), CPU))
         assert found == [(number, 1) for number in range(9)]
         assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_the_top_of_whispers_encoder_takes_a_clip_on_each_core():
+    both = threading.Barrier(2, timeout=20)
+
+    def encoded(value):
+        both.wait()
+        return Encoded(torch.full((1, 3, 4), value), None)
+
+    outputs = [Output(3, 0.02, None, encoded=partial(encoded, value)) for value in (1.0, 2.0)]
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert encoded_together(outputs, CPU).states[:, 0, 0].tolist() == [1, 2]
     finally:
         torch.set_num_threads(before)
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import call
 from typing import Any, NamedTuple
 
 import regex
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from allograph.decoding.output import Decoder, Output, Revising
-from allograph.models.devices.hardware import autocast
+from allograph.models.devices.hardware import autocast, map_on_cores
 from allograph.models.pretrained.coverage import whisper_code
 from allograph.models.whisper import passes
 from allograph.settings.evaluate import EvaluateSettings
@@ -187,9 +188,10 @@ class AttentionDecoder:
         if not outputs:
             return []
         search = self._greedy if self.settings.beams == 1 else self._beam_search
-        with autocast(self.whisper.device, self.whisper.precision):
-            steps = DecoderSteps(self.whisper.network, encoded_together(outputs), self._forbidden_tokens)
-            return self._texts(search(steps, [self.whisper.prefix(output.lang) for output in outputs]))
+        whisper = self.whisper
+        with autocast(whisper.device, whisper.precision):
+            steps = DecoderSteps(whisper.network, encoded_together(outputs, whisper.device), self._forbidden_tokens)
+            return self._texts(search(steps, [whisper.prefix(output.lang) for output in outputs]))
 
     @torch.no_grad()
     def sample(self, output: Output, temperature: float) -> list[str]:
@@ -197,7 +199,7 @@ class AttentionDecoder:
         whisper, rng = self.whisper, torch.Generator().manual_seed(round(10 * temperature))
         going, finished = [_Hypothesis(0.0, whisper.prefix(output.lang))] * SAMPLES, []
         with autocast(whisper.device, whisper.precision):
-            steps = DecoderSteps(whisper.network, encoded_together([output]), self._forbidden_tokens)
+            steps = DecoderSteps(whisper.network, encoded_together([output], whisper.device), self._forbidden_tokens)
             for _ in range(self._most_tokens):
                 log_probs = self._next(steps, [one.tokens for one in going], normalize=True).cpu()
                 drawn = torch.multinomial((log_probs / temperature).softmax(-1), 1, generator=rng)[:, 0].tolist()
@@ -321,9 +323,10 @@ def compression_ratio(text: str) -> float:
     return len(packed) / len(zlib.compress(packed))
 
 
-def encoded_together(outputs: Sequence[Output]) -> passes.Encoded:
+def encoded_together(outputs: Sequence[Output], device: torch.device) -> passes.Encoded:
     """One batch, in which attention gives no weight to the padding of the shorter rows."""
-    rows: list[passes.Encoded] = [output.encoded() for output in outputs if output.encoded]
+    # A probe has yet to run the top of the encoder.
+    rows: list[passes.Encoded] = list(map_on_cores(call, [one.encoded for one in outputs if one.encoded], device))
     if all(row.bias is None for row in rows):
         return passes.Encoded(torch.cat([row.states for row in rows]), None)
     longest = max(row.states.shape[1] for row in rows)

@@ -104,7 +104,7 @@ class JointDecoder:
         going = searches = [_Search(self, self._table, output) for output in outputs]
         tokens, width = [whisper.prefix(output.lang) for output in outputs], 1
         with autocast(whisper.device, whisper.precision):
-            steps = DecoderSteps(whisper.network, encoded_together(outputs), self._table.forbidden)
+            steps = DecoderSteps(whisper.network, encoded_together(outputs, whisper.device), self._table.forbidden)
             for _ in range(whisper.most_labels):
                 logits = steps(torch.tensor(tokens, device=whisper.device))[:, : len(self._table.bytes) + 1].cpu()
                 grown = {

@@ -162,7 +162,7 @@ class TunedWhisper(WhisperWriter, FineTunedModel):
         batch = collate([torch.zeros(1)] * len(fitting), fitting, langs=[output.lang for output in outputs])
         with autocast(self.device, self.precision):
             project, of_logits = self._scoring(batch)
-            losses = of_logits(project(self._decode(encoded_together(outputs), batch))).tolist()
+            losses = of_logits(project(self._decode(encoded_together(outputs, self.device), batch))).tolist()
         return [loss if ids else None for loss, ids in zip(losses, fitting, strict=True)]
 
     def use_padding(self, padding: str) -> None:

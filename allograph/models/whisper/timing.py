@@ -47,7 +47,7 @@ def attended_words(whisper: TunedWhisper, output: Output, words: Sequence[str]) 
 
 def _teacher_forced(whisper: TunedWhisper, output: Output, labels: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Each label's log-probability, and the cross-attention that predicts it, as heads by labels by frames."""
-    network, encoded, prefix = whisper.network, encoded_together([output]), whisper.prefix(output.lang)
+    network, encoded, prefix = whisper.network, encoded_together([output], whisper.device), whisper.prefix(output.lang)
     layers = network.model.decoder.layers
     heads = getattr(network.generation_config, "alignment_heads", None) or [
         (layer, head)

@@ -14,11 +14,10 @@ from allograph.decoding.output import Decoder
 from allograph.inference.engine import Engine, over_clips
 from allograph.models.config import DecoderChoice, DecoderName, ModelConfig
 from allograph.models.decoders import published_settings, published_spelling
-from allograph.models.devices.hardware import DTYPES, has_bf16
+from allograph.models.devices.hardware import has_bf16
 from allograph.models.devices.processes import Processes
 from allograph.models.families import family_of
 from allograph.models.interface import SpeechModel
-from allograph.models.kernels import pack_weights, round_linear_weights
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.saved import open_published
 from allograph.models.whisper.decoder import BEAMS
@@ -64,11 +63,13 @@ class Baseline:
     def _transcribing(self) -> SpeechModel:
         if self._precision == "fp32":
             return self.model
+        from allograph.models.whisper.model import TunedWhisper
+
         # Another copy, since `model` may be saved.
-        model = replace(self).model
-        model.precision = self._precision
-        round_linear_weights(model, DTYPES[self._precision])
-        pack_weights(model, model.device)
+        model = TunedWhisper.rounded(
+            self.pretrained, self.config.lang, self._precision, self.processes.inference_device
+        )
+        model.use_padding(self.settings.padding)
         return model
 
     def choice(self, lang: str) -> DecoderChoice:

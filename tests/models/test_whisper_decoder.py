@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from allograph.models.kernels import round_linear_weights
 from allograph.models.pretrained.finding import Pretrained
 from allograph.models.whisper.decoder import MOST_COMPRESSION, TokenTable, compression_ratio
 from allograph.models.whisper.model import TunedWhisper
@@ -35,6 +36,15 @@ def test_beam_search_gives_what_transformers_does_when_clips_end_at_different_ti
     settings = EvaluateSettings(beams=3, max_tokens=30, length_penalty=length_penalty)
     assert whisper.plain_decoder(settings)(outputs_of(whisper, *clips)) == [" ".join(text.split()) for text in stock]
     assert len(set(map(len, stock))) > 1 or not length_penalty
+
+
+def test_a_whisper_stored_in_fp16_is_rounded_as_if_it_were_loaded_in_fp32(pretrained, tmp_path):
+    TunedWhisper.as_published(Pretrained.of_folder(pretrained("whisper")), "en", TrainSettings()).half().save(tmp_path)
+    stored = Pretrained.of_folder(tmp_path)
+    whole = TunedWhisper.as_published(stored, "en", TrainSettings())
+    round_linear_weights(whole, torch.bfloat16)
+    rounded = TunedWhisper.rounded(stored, "en", "bf16", torch.device("cpu"))
+    torch.testing.assert_close(rounded.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
 
 def test_a_loop_is_decoded_again_and_alike_whatever_the_batch(whisper):

@@ -17,9 +17,10 @@ from allograph.core.errors import UserError
 from allograph.core.plugin import plugin_with
 from allograph.core.storage import digest
 from allograph.decoding.output import Output
-from allograph.models.devices.hardware import autocast, map_on_cores, sent
+from allograph.models.devices.hardware import DTYPES, autocast, map_on_cores, sent
 from allograph.models.fine_tuning import FineTunedModel
 from allograph.models.interface import Batch, Inputs, collate
+from allograph.models.kernels import pack_weights, round_linear_weights, use_fast_kernels
 from allograph.models.masking import length_mask, span_mask
 from allograph.models.plugins import Step, outputs_of, plugin_loss, wants_step
 from allograph.models.pretrained import loading
@@ -76,6 +77,19 @@ class TunedWhisper(WhisperWriter, FineTunedModel):
     @classmethod
     def as_published(cls, pretrained: Pretrained, lang: str, settings: TrainSettings) -> "TunedWhisper":
         return cls(pretrained, loading.load_config(pretrained), lang, settings.whisper_language)
+
+    @classmethod
+    def rounded(cls, pretrained: Pretrained, lang: str, precision: str, device: torch.device) -> "TunedWhisper":
+        """As published, to transcribe only. Its linear layers are never held in fp32, which would take gigabytes."""
+        model = cls(pretrained, loading.load_config(pretrained), lang, None, "auto").eval().requires_grad_(False)
+        model.precision = precision
+        round_linear_weights(model, DTYPES[precision])
+        for layer in model.modules():
+            if isinstance(layer, nn.Embedding | nn.LayerNorm | nn.Conv1d):
+                layer.float()
+        use_fast_kernels(model, "fp32", device)
+        pack_weights(model.to(device), device)
+        return model
 
     @classmethod
     def for_training(cls, pretrained: Pretrained, lang: str, recipe: Recipe, vocabulary: Vocabulary) -> "TunedWhisper":

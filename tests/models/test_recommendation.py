@@ -32,10 +32,10 @@ def speech(hours):
         ("cs", 0.2, {"gigabytes": 4}, "openai/whisper-base"),
         ("cs", 20, {}, "openai/whisper-small"),
         ("cs", 20, {"gpu": 16}, "openai/whisper-large-v3-turbo"),
-        ("qu", 0.2, {}, "openai/whisper-large-v3-turbo"),
-        ("qu", 0.2, {"gigabytes": 6}, "openai/whisper-small"),
+        ("cs", 0.2, {"gigabytes": 6}, "openai/whisper-small"),
+        ("qu", 0.2, {}, "openai/whisper-small"),
         ("qu", 0.2, {"gigabytes": 4}, "openai/whisper-base"),
-        ("qu", 2, {"gpu": 80}, "openai/whisper-large-v3-turbo"),
+        ("qu", 2, {"gpu": 80}, "openai/whisper-small"),
         ("qu", 1000, {"gpu": 80}, "facebook/w2v-bert-2.0"),
     ],
 )
@@ -70,4 +70,4 @@ def test_more_cores_and_a_larger_cache_shorten_the_wait(machine, monkeypatch):
 def test_dvc_reads_the_printed_command_as_it_was_meant(corpus, tmp_path):
     (params := tmp_path / "params.yaml").write_text("lang: en\ncorpus: x\nmodel: y\n")
     apply_overrides(params, shlex.split(recommend("nan", corpus, speech(0.2)).command)[4::2])
-    assert load_yaml(params) == {"lang": "nan", "corpus": corpus, "model": "openai/whisper-large-v3-turbo"}
+    assert load_yaml(params) == {"lang": "nan", "corpus": corpus, "model": "openai/whisper-small"}

@@ -62,12 +62,13 @@ class _Option(NamedTuple):
 
 
 _KNOWS, _LACKS = "Whisper knows this language", "Whisper knows little of this language"
+_DOES_BEST = "and this model has done best in such languages"
 _KNOWN = (
     _Option("openai/whisper-large-v3-turbo", 809e6, 1280, 8, 100, 0.75, 0.15, 3.0, _KNOWS),
     _Option(SMALL_MODEL, 244e6, 768, 5, 40, 0.1, 0.2, 1.1, _KNOWS),
     _Option(BASE_MODEL, 74e6, 1024, 3, 40, 0.04, 0.3, 0.35, _KNOWS),
 )
-# The large Whisper takes three times as long here, and did better on valid in only one language of three.
+# The large Whisper takes three times as long here, and did better on held-out clips in only one language of three.
 _UNKNOWN = (
     _Option(SMALL_MODEL, 244e6, 2304, 5, 30, 0.07, 0.55, 0.15, _LACKS),
     _Option(BASE_MODEL, 74e6, 1536, 3, 40, 0.04, 0.5, 0.1, _LACKS),
@@ -81,7 +82,7 @@ def recommend(lang: str, corpus: str, speech: Speech) -> Recommendation:
     if gpu := find_gpu():
         return _on_gpu(best, speech, gpu, settings)
 
-    chosen, reason = best, f"{best.reason}, and this model has done best in such languages."
+    chosen, reason = best, f"{best.reason}, {_DOES_BEST}."
     for option in smaller:
         if obstacle := _obstacle(chosen, speech):
             chosen, reason = option, f"{option.reason}. {chosen.model} {obstacle}."
@@ -145,8 +146,7 @@ def _on_gpu(best: _Option, speech: Speech, gpu: Gpu, settings: dict[str, str | i
         epochs = recipe.epochs_for(_PROBE["epochs"], hours)
         steps = epochs * min(speech.train_seconds / _PROBE["batch_seconds"], speech.clips)
         seconds = forward * speech.train_seconds * _encodings(option, speech, epochs) + steps * GPU_STEP_SECONDS
-        reason = f"{option.reason}, and this model has done best in such languages."
-        disk = _probe_disk_gb(option, speech)
+        reason, disk = f"{option.reason}, {_DOES_BEST}.", _probe_disk_gb(option, speech)
     else:
         objective = "seq2seq" if option in _KNOWN else "ctc"
         epochs = recipe.epochs_for(recipe.EPOCHS_ON_ACCELERATOR[objective], hours, recipe.MANY_HOURS)

@@ -199,18 +199,21 @@ def test_auto_is_bf16_only_where_the_hardware_has_it(monkeypatch):
         assert resolve_precision("auto", CPU) == expected
 
 
-def test_sharing_clips_among_cores_keeps_their_order_and_the_thread_count():
+@pytest.fixture
+def two_cores():
     before = torch.get_num_threads()
     torch.set_num_threads(2)
-    try:
-        found = list(map_on_cores(lambda number: (number, torch.get_num_threads()), range(9), CPU))
-        assert found == [(number, 1) for number in range(9)]
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(before)
+    yield
+    torch.set_num_threads(before)
 
 
-def test_the_top_of_whispers_encoder_takes_a_clip_on_each_core():
+def test_sharing_clips_among_cores_keeps_their_order_and_the_thread_count(two_cores):
+    found = list(map_on_cores(lambda number: (number, torch.get_num_threads()), range(9), CPU))
+    assert found == [(number, 1) for number in range(9)]
+    assert torch.get_num_threads() == 2
+
+
+def test_the_top_of_whispers_encoder_takes_a_clip_on_each_core(two_cores):
     both = threading.Barrier(2, timeout=20)
 
     def encoded(value):
@@ -218,12 +221,7 @@ def test_the_top_of_whispers_encoder_takes_a_clip_on_each_core():
         return Encoded(torch.full((1, 3, 4), value), None)
 
     outputs = [Output(3, 0.02, None, encoded=partial(encoded, value)) for value in (1.0, 2.0)]
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        assert encoded_together(outputs, CPU).states[:, 0, 0].tolist() == [1, 2]
-    finally:
-        torch.set_num_threads(before)
+    assert encoded_together(outputs, CPU).states[:, 0, 0].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(("repeated", "forbidden"), [(3, 16), (15, 16), (16, 17), (25, 26)])
